@@ -1,0 +1,38 @@
+"""Array types, and moving between NumPy and CuPy without importing CuPy."""
+
+import sys
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+"""A NumPy array."""
+
+AnyArray: TypeAlias = Any
+"""A NumPy or a CuPy array."""
+
+
+def on_device(array: object) -> bool:
+    """Whether this is a CuPy array."""
+    cupy = sys.modules.get("cupy")
+    return cupy is not None and isinstance(array, cupy.ndarray)
+
+
+def to_host(array: AnyArray) -> Array:
+    """The values as a NumPy array."""
+    return np.asarray(array.get() if on_device(array) else array)
+
+
+def like(array: AnyArray, template: AnyArray) -> AnyArray:
+    """The values in the template's array library, and on its device."""
+    if not on_device(template):
+        return to_host(array)
+    with template.device:
+        return sys.modules["cupy"].asarray(array)
+
+
+def spans(count: int, size: int) -> Iterator[slice]:
+    """Slices of at most `size` items that cover `count` items."""
+    return (slice(first, min(first + size, count)) for first in range(0, count, size))

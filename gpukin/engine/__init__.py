@@ -1,0 +1,1 @@
+"""Backends: compile, launch and chunk kernels. Knows nothing of PET."""

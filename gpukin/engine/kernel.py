@@ -1,0 +1,47 @@
+"""A kernel's source text, assembled from files in kernels/ and compile-time constants."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cache, cached_property
+from pathlib import Path
+
+from gpukin.engine.signature import Parameter, parse_signature
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+@cache
+def kernel_text(name: str) -> str:
+    """One file of kernels/, which lies beside the package in a checkout and inside it in a wheel."""
+    packaged = _PACKAGE / "kernels"
+    folder = packaged if packaged.is_dir() else _PACKAGE.parent / "kernels"
+    return (folder / name).read_text(encoding="utf-8")
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """One translation unit with one entry point.
+
+    It includes nothing, so its text alone identifies it: CuPy's cache does not see headers change.
+    """
+
+    source: str
+
+    @classmethod
+    def assemble(cls, text: str, constants: Mapping[str, float]) -> "Kernel":
+        """Put the constants, as macros, and the portability header before the text."""
+        macros = "".join(
+            f"#define {name} {int(value) if isinstance(value, int) else f'{value:.9e}f'}\n"
+            for name, value in constants.items()
+        )
+        return cls(macros + kernel_text("portable.cuh") + text)
+
+    @cached_property
+    def name(self) -> str:
+        (name,) = re.findall(r"^KERNEL (\w+)\(", self.source, re.MULTILINE)
+        return str(name)
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return parse_signature(self.source, self.name)

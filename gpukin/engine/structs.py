@@ -1,0 +1,72 @@
+"""Fill a kernel's structs of shared float tables from named arrays.
+
+The struct in the kernel's source is the one description of the layout. The arrays must match it
+by name and shape, and their shapes give its symbolic sizes their values.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpukin.core.arrays import AnyArray, Array
+
+_ALIGNMENT = 4  # floats: the structs are alignas(16), so that the GPU can load four at once
+
+
+@dataclass(frozen=True)
+class Struct:
+    """The contents of a struct as float32, for a parameter of type `const name*`."""
+
+    name: str
+    data: AnyArray
+
+
+def pack(text: str, name: str, tables: Mapping[str, ArrayLike], sizes: dict[str, float]) -> Struct:
+    """Lay out `tables` as struct `name` of `text`, and add the sizes that they imply to `sizes`.
+
+    Members of nested structs are looked up among the same tables.
+    """
+    unused = set(tables)
+    data = _pack(text, name, tables, sizes, unused)
+    if unused:
+        raise TypeError(f"struct {name} has no member {sorted(unused)}")
+    return Struct(name, data)
+
+
+def _pack(
+    text: str, name: str, tables: Mapping[str, ArrayLike], sizes: dict[str, float], unused: set[str]
+) -> Array:
+    parts: list[Array] = []
+    for kind, member, dimensions in _members(text, name):
+        if kind != "float":
+            parts = [_aligned(parts), _pack(text, kind, tables, sizes, unused)]
+            continue
+        if member not in tables:
+            raise TypeError(f"nothing given for {name}.{member}")
+        table = np.asarray(tables[member], dtype=np.float32)
+        expected = [
+            int(size) if size.isdigit() else sizes.setdefault(size, actual)
+            for size, actual in zip(dimensions, table.shape, strict=False)
+        ]
+        if table.ndim != len(dimensions) or tuple(expected) != table.shape:
+            raise TypeError(f"{name}.{member} is {dimensions} = {expected}, not {table.shape}")
+        unused.discard(member)
+        parts.append(table.ravel())
+    return _aligned(parts)
+
+
+def _members(text: str, name: str) -> Iterator[tuple[str, str, list[str]]]:
+    (body,) = re.findall(rf"struct alignas\(16\) {name} \{{(.*?)\}};", text, re.DOTALL)
+    for declaration in re.sub(r"//.*", "", body).split(";")[:-1]:
+        kind, declarators = declaration.split(maxsplit=1)
+        for declarator in declarators.split(","):
+            member, *dimensions = re.findall(r"\w+", declarator)
+            yield kind, member, dimensions
+
+
+def _aligned(parts: list[Array]) -> Array:
+    padding = -sum(part.size for part in parts) % _ALIGNMENT
+    return np.concatenate([*parts, np.zeros(padding, np.float32)])

@@ -1,0 +1,81 @@
+"""One computation over many items, and what a backend must do with it."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, ClassVar, TypeAlias
+
+import numpy as np
+
+from gpukin.core.arrays import AnyArray, Array
+from gpukin.core.errors import InputError
+from gpukin.engine.kernel import Kernel
+from gpukin.engine.structs import Struct
+
+Progress: TypeAlias = Callable[[int], object]
+"""Called with the number of items just finished."""
+
+
+@dataclass(frozen=True)
+class Output:
+    """An array that a kernel writes, of shape (*rows, items)."""
+
+    rows: tuple[int, ...] = ()
+    dtype: type[np.generic] = np.float32
+
+    def shape(self, count: int) -> tuple[int, ...]:
+        return (*self.rows, count)
+
+    @property
+    def item_bytes(self) -> int:
+        return int(np.prod(self.rows)) * np.dtype(self.dtype).itemsize
+
+
+@dataclass(frozen=True)
+class Task:
+    """Maps the columns of a (rows, items) array to outputs, as a kernel and as its twin.
+
+    The kernel's parameters are the input, the shared structs and the outputs, in that order.
+    """
+
+    kernel: Kernel
+    shared: Sequence[Struct]
+    outputs: Sequence[Output]
+    twin: Callable[[Array], Sequence[Array]]
+
+
+class Backend(ABC):
+    """A way to run tasks. Constructing one raises BackendError if it is not available."""
+
+    name: ClassVar[str]
+    description: str
+
+    @abstractmethod
+    def run(self, task: Task, items: AnyArray, progress: Progress | None) -> Sequence[AnyArray]:
+        """The task's outputs for all items, of any real dtype and any strides."""
+
+
+def thread_count() -> int:
+    """GPUKIN_THREADS, or else the cores that this process may use."""
+    if setting := os.environ.get("GPUKIN_THREADS"):
+        if not setting.isdecimal() or int(setting) < 1:
+            raise InputError(f"GPUKIN_THREADS must be a positive whole number, not {setting!r}.")
+        return int(setting)
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def spread(
+    work: Callable[[slice], Any], spans: Iterable[slice], threads: int, progress: Progress | None
+) -> None:
+    """Do the work of each span on a few threads. An error or Ctrl-C drops what has not begun."""
+    spans = list(spans)
+    with ThreadPoolExecutor(threads) as pool:
+        try:
+            results = pool.map(work, spans) if min(threads, len(spans)) > 1 else map(work, spans)
+            for span, _ in zip(spans, results, strict=True):
+                if progress:
+                    progress(span.stop - span.start)
+        finally:
+            pool.shutdown(cancel_futures=True)

@@ -1,0 +1,1 @@
+"""Integrals and convolutions of curves, and the weights of frames."""

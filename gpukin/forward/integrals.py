@@ -1,0 +1,25 @@
+"""Integrals of measured curves, whose values are means over frames."""
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.frames import Frames
+from gpukin.solvers.quadrature import Quadrature
+
+
+def gap_shares(frames: Frames) -> Array:
+    """The share of each frame's value in the mean over the gap before it.
+
+    A gap is bridged by the line between the values at the mid-times on either side, or from zero
+    at injection. The rest of the mean comes from the previous frame.
+    """
+    lead = np.append(0, frames.duration[:-1] / 2)
+    return np.asarray((lead + frames.gap / 2) / (lead + frames.gap + frames.duration / 2))
+
+
+def quadrature(frames: Frames) -> Quadrature:
+    """The running integral to each mid-time: earlier frames, gaps, and half of the frame itself."""
+    share = gap_shares(frames)
+    own = frames.gap * share + frames.duration / 2
+    following = np.append((frames.gap * (1 - share))[1:], 0)
+    return Quadrature(own, own + frames.duration / 2 + following)

@@ -1,0 +1,1 @@
+"""NIfTI images, tables, BIDS names and sidecars."""

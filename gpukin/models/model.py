@@ -1,0 +1,126 @@
+"""What every model shares: fitting any array of curves, and predicting them back."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Literal
+
+import numpy as np
+
+from gpukin.core.arrays import AnyArray, Array, like, on_device, spans, to_host
+from gpukin.core.errors import InputError
+from gpukin.core.fit import Fit
+from gpukin.core.frames import Frames
+from gpukin.engine.backends import get_backend
+from gpukin.engine.task import Progress
+from gpukin.forward.integrals import quadrature
+from gpukin.forward.weights import Weights, frame_weights
+from gpukin.solvers.formulas import Formulas
+from gpukin.solvers.problem import Problem
+from gpukin.solvers.quadrature import Quadrature
+from gpukin.solvers.solver import Solver
+
+AIC = {"AIC": "n * log(rss / n) + 2 * p"}
+"""Akaike's criterion, for a model fitted by weighted least squares to the curve itself."""
+
+_ACTIVITY_RANGE = (1e-8, 1e12)
+
+
+class Model(ABC):
+    """A kinetic model, holding all that the voxels of one scan share.
+
+    Times are minutes from injection, and rates are per minute.
+    """
+
+    label: ClassVar[str]
+    """The name in BIDS files."""
+    equation: ClassVar[str]
+    coefficients: Sequence[str]
+    """Names for what the solver returns, in its order."""
+    results: Mapping[str, str]
+    """Each result as a formula; see `Formulas`. The first is the main one."""
+
+    frames: Frames
+    weights: Array
+    """Each frame's weight in the fit: mean 1 over the fitted frames, and 0 for the others."""
+    problem: Problem
+    _read = slice(None)
+    """The frames that the solver sees."""
+
+    def fit(self, tacs: AnyArray, backend: str = "auto", progress: Progress | None = None) -> Fit:
+        """Fit each curve on its own.
+
+        `tacs` is a NumPy or CuPy array of shape (..., frames). Results have shape
+        tacs.shape[:-1] and come in the same library. `progress` is called with the number of
+        curves just finished. Frame-major memory (the transpose of a C array) is fastest.
+        """
+        curves, shape, order = flatten(self.frames, tacs)
+        chosen = get_backend(backend)
+        values, status = (
+            like(output, curves) for output in chosen.run(self.problem.task, curves[self._read], progress)
+        )
+        names = self.problem.formulas.names
+        estimates = {name: values[i].reshape(shape, order=order) for i, name in enumerate(names)}
+        return Fit(estimates, status.reshape(shape, order=order), chosen.name)
+
+    def predict(self, fit: Fit) -> AnyArray:
+        """The fitted curves, shaped like the measured ones. NaN where there is no estimate."""
+        if list(fit.estimates) != self.problem.formulas.names:
+            raise InputError(f"this is not a fit of {self.label}: it holds {', '.join(fit)}.")
+        flat = {name: to_host(values).ravel() for name, values in fit.estimates.items()}
+        main = next(iter(flat.values()))
+        curves = np.empty((len(self.frames), len(main)), main.dtype)
+        with np.errstate(all="ignore"):  # flagged estimates may be absurd
+            for span in spans(len(main), 4096):
+                curves[:, span] = self._curves({k: v[span].astype(float) for k, v in flat.items()})
+        return like(curves.T.reshape(*fit.status.shape, len(self.frames)), fit.status)
+
+    @abstractmethod
+    def _curves(self, fit: Mapping[str, Array]) -> Array:
+        """The model's curves (frames, curves) for one-dimensional estimates."""
+
+    def _weigh(self, frames: Frames, weights: Weights, tstar: float | None = None) -> None:
+        """The first step of every constructor."""
+        if not isinstance(frames, Frames):
+            raise InputError(f"frames must be a gpukin.Frames, not {type(frames).__name__}.")
+        values = frame_weights(frames, weights)
+        if tstar is not None:
+            values = values * frames.after(tstar)
+            if not values.any():
+                raise InputError(
+                    f"no frame is left to fit from t* = {tstar:g} min: the last mid-time is "
+                    f"{frames.mid[-1]:g} min. t* is in minutes."
+                )
+        self.frames, self.weights = frames, values / values[values > 0].mean()
+
+    def _running_integral(self) -> Quadrature:
+        """How to integrate a measured curve from injection, if the scan allows it."""
+        self.frames.require_uptake(self.label)
+        return quadrature(self.frames)
+
+    def _pose(self, solver: Solver, input_curve: Array, **constants: float) -> None:
+        """The last step of every constructor. The input curve sets the scale of activity."""
+        typical = float(np.max(input_curve))
+        low, high = _ACTIVITY_RANGE
+        if not low <= typical <= high:
+            raise InputError(
+                f"the input curve peaks at {typical:g}. Use units that put it in {low:g} to {high:g}."
+            )
+        constants |= {"n": np.count_nonzero(solver.weights), "p": solver.unknowns}
+        self.problem = Problem(solver, Formulas(self.coefficients, self.results, constants), typical)
+
+
+def flatten(
+    frames: Frames, tacs: AnyArray
+) -> tuple[AnyArray, tuple[int, ...], Literal["C", "F"]]:
+    """Curves as (frames, curves), a view where possible, with the shape and order to restore."""
+    if np.ma.isMaskedArray(tacs):
+        tacs = tacs.astype(np.result_type(tacs.dtype, np.float32)).filled(np.nan)
+    tacs = tacs if on_device(tacs) else np.asarray(tacs)
+    if tacs.dtype.kind not in "fiu":
+        raise InputError(f"curves must hold real numbers, not {tacs.dtype}.")
+    if tacs.ndim == 0 or tacs.shape[-1] != len(frames):
+        raise InputError(
+            f"curves must have shape (..., {len(frames)}), with frames last, not {tacs.shape}."
+        )
+    order: Literal["C", "F"] = "F" if tacs.ndim > 2 and tacs.strides[0] < tacs.strides[-2] else "C"
+    return tacs.reshape((tacs.size // len(frames), len(frames)), order=order).T, tacs.shape[:-1], order

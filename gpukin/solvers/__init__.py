@@ -1,0 +1,1 @@
+"""One module per kernel: the tables that it reads, and its float64 NumPy twin."""

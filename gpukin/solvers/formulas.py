@@ -1,0 +1,73 @@
+"""Results as arithmetic on a solver's coefficients, written once for NumPy and for the kernel."""
+
+import ast
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.solvers.solver import Solution
+
+_OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
+_FUNCTIONS = {"log": "logarithm", "exp": "exponential", "sqrt": "square_root"}
+
+
+class Formulas:
+    """Named expressions in + - * /, log, exp and sqrt.
+
+    They may use the coefficients, `rss`, the constants and each other. Constants reach the
+    kernel when it runs, so changing one compiles nothing.
+    """
+
+    def __init__(
+        self,
+        coefficients: Sequence[str],
+        results: Mapping[str, str],
+        constants: Mapping[str, float],
+    ) -> None:
+        self.names = list(results)
+        self.constants = [*constants.values()] or [0.0]
+        self._results = results
+        self._variables = {
+            "rss": "solution.rss",
+            **{name: f"solution.coefficient[{i}]" for i, name in enumerate(coefficients)},
+            **{name: f"splat(constants[{i}])" for i, name in enumerate(constants)},
+        }
+        # Each line is valid both as C++ and as Python.
+        self._lines = [self._translate(_parse(text)) for text in results.values()]
+        self._code = compile(f"[{', '.join(self._lines)}]", "<formulas>", "eval")
+
+    def source(self) -> str:
+        """The kernel's last step."""
+        body = "".join(f"    values[{i}] = {line};\n" for i, line in enumerate(self._lines))
+        return (
+            "DEVICE void formulas(const Solution& solution, const float (&constants)[CONSTANTS],\n"
+            f"                     real (&values)[RESULTS]) {{\n{body}}}\n"
+        )
+
+    def evaluate(self, solution: Solution) -> Array:
+        """The results, as (results, curves)."""
+        scope: dict[str, Any] = {name: getattr(np, key) for key, name in _FUNCTIONS.items()}
+        scope |= {"splat": float, "constants": self.constants, "solution": solution}
+        return np.array(np.broadcast_arrays(solution.rss, *eval(self._code, scope))[1:])
+
+    def _translate(self, node: ast.expr) -> str:
+        match node:
+            case ast.Name(id=name) if name in self._variables:
+                return self._variables[name]
+            case ast.Name(id=name) if name in self._results:
+                return self._translate(_parse(self._results[name]))
+            case ast.Constant(value=int(value) | float(value)):
+                return f"splat({float(value)!r})"
+            case ast.UnaryOp(op=ast.USub(), operand=operand):
+                return f"(-{self._translate(operand)})"
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+                return f"({self._translate(left)} {_OPERATORS[type(op)]} {self._translate(right)})"
+            case ast.Call(func=ast.Name(id=name), args=[argument]) if name in _FUNCTIONS:
+                return f"{_FUNCTIONS[name]}({self._translate(argument)})"
+        raise ValueError(f"a formula cannot contain {ast.unparse(node)}")
+
+
+def _parse(text: str) -> ast.expr:
+    return ast.parse(text, mode="eval").body

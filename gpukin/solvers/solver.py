@@ -1,0 +1,93 @@
+"""What a solver is: a kernel's tables, and a float64 twin that reads the same ones."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpukin.core.arrays import Array
+from gpukin.core.errors import InputError
+from gpukin.core.status import Status
+
+RESOLUTION = 1e-10
+"""A sum of squares below this share of the curve's own is rounding, in float32."""
+SIGNIFICANCE = 9.0
+"""A coefficient counts as determined from three standard errors: this is the square."""
+
+
+@dataclass
+class Solution:
+    """The twin of `Solution` in kernels/solution.cuh, for many curves."""
+
+    coefficient: Array
+    """(coefficients, curves)"""
+    rss: Array
+    status: Array = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.status = np.zeros(len(self.rss), np.uint8)
+
+    def flag(self, condition: Array, status: Status) -> None:
+        self.status[condition] = status
+
+
+class Solver(ABC):
+    """Solves one small problem per curve. Knows no PET."""
+
+    files: ClassVar[tuple[str, ...]]
+    """Those in kernels/ that define `struct Design` and `solve`."""
+    weights: Array
+    """The frames' weights in the fit."""
+    tables: Mapping[str, ArrayLike]
+    """The members of `Design`."""
+    switches: Mapping[str, float] = {}
+    """Compile-time constants, beyond the sizes of the tables."""
+    unknowns: int
+    """How many parameters are estimated."""
+
+    @abstractmethod
+    def solve(self, curves: Array) -> Solution:
+        """The twin of the kernel's `solve`, for float64 curves of shape (frames, curves)."""
+
+    @property
+    def freedom(self) -> int:
+        """The residual degrees of freedom."""
+        return int(np.count_nonzero(self.weights)) - self.unknowns
+
+    def require_freedom(self) -> None:
+        if self.freedom < 1:
+            raise InputError(
+                f"fitting {self.unknowns} parameters needs at least {self.unknowns + 1} frames "
+                f"with a weight, but {np.count_nonzero(self.weights)} are selected."
+            )
+
+
+def squares(vectors: Array) -> Array:
+    """The sum of squares of each column."""
+    return dots(vectors, vectors)
+
+
+def dots(a: Array, b: Array) -> Array:
+    """The dot product of each pair of columns."""
+    return np.asarray(np.einsum("i...,i...->...", a, b))
+
+
+def resolved(rss: Array, total: Array) -> Array:
+    """A residual sum, raised to the level below which float32 cannot tell it from zero."""
+    return np.asarray(np.maximum(rss, RESOLUTION * total))
+
+
+def insignificant(explained: Array, rss: Array, freedom: int) -> Array:
+    """Whether a term that explains this sum of squares could be noise."""
+    return ~(explained * freedom > SIGNIFICANCE * rss)
+
+
+def orthonormalise(columns: Array) -> tuple[Array, Array]:
+    """An orthonormal basis of the columns, and the matrix from its coordinates to coefficients."""
+    basis, triangle = np.linalg.qr(columns)
+    if np.any(np.abs(np.diag(triangle)) <= 1e-6 * np.linalg.norm(columns, axis=0)):
+        raise InputError("the input curve is zero or too plain, in the fitted frames, to fit with.")
+    return basis, np.linalg.inv(triangle)

@@ -1,0 +1,42 @@
+// The straight line through the points (abscissa / curve, integral(curve) / curve).
+// Coefficients: slope, intercept, and the integral carried into the first point.
+
+struct alignas(16) Design {
+    float abscissa[FRAMES];
+    float used[FRAMES];     // 1 for a point of the line, else 0
+    float own[FRAMES];      // a value's share in the integral at its own frame
+    float carried[FRAMES];  // and at every later frame
+    float before[FRAMES];   // `carried` ahead of the first point, then 0
+    float points;
+};
+
+DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
+    Solution solution{};
+    real area = splat(0.f), lowest = splat(3e38f);
+    real x[FRAMES], y[FRAMES], mean_x = splat(0.f), mean_y = splat(0.f);
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        if (design.used[f] != 0.f) {
+            const real inverse = 1.f / curve[f];
+            mean_x += x[f] = design.abscissa[f] * inverse;
+            mean_y += y[f] = area * inverse + design.own[f];
+            lowest = smaller(lowest, curve[f]);
+        }
+        area += design.carried[f] * curve[f];
+        solution.coefficient[2] += design.before[f] * curve[f];
+    }
+    mean_x /= design.points;
+    mean_y /= design.points;
+
+    real xx = splat(0.f), xy = splat(0.f);
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        if (design.used[f] != 0.f) {
+            xx += (x[f] - mean_x) * (x[f] - mean_x);
+            xy += (x[f] - mean_x) * (y[f] - mean_y);
+        }
+    }
+    const mask singular = !(xx > RESOLUTION * mean_x * mean_x);
+    solution.coefficient[0] = select(singular, not_a_number(), xy / xx);
+    solution.coefficient[1] = mean_y - solution.coefficient[0] * mean_x;
+    flag(solution, lowest <= 0.f, ILL_CONDITIONED);
+    return solution;
+}

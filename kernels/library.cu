@@ -1,0 +1,78 @@
+// The member of a family that fits best:  curve = fixed * column + amplitude * member(rate).
+// Sweeps a grid, then, if REFINE, finds the best rate between the winner's neighbours.
+// Coefficients: fixed, amplitude, rate.
+
+struct alignas(16) Design {
+    Family family;
+    float grid[POINTS][SWEPT];  // members' first coordinates
+    float places[POINTS];       // their positions, ascending
+    float spacing;              // the widest step between positions
+};
+
+// The score of a unit member is its dot product with the curve; its square is what it explains.
+DEVICE real sweep(const Design& design, const Reduced& curve, real& sign) {
+    real z[SWEPT], best = splat(-3e38f), position = splat(-1.f);
+    UNROLL for (int j = 0; j < SWEPT; ++j) z[j] = curve.z[j];
+    sign = splat(1.f);
+    UNROLL_BY(8) for (int k = 0; k < POINTS; ++k) {
+        const real score = dot(design.grid[k], z), merit = NONNEGATIVE ? score : magnitude(score);
+        const mask better = merit > best;
+        best = select(better, merit, best);
+        position = select(better, splat(design.places[k]), position);
+        if (!NONNEGATIVE) sign = select(better, score, sign);
+    }
+    return position;
+}
+
+// Newton's method on the score's derivative, which float32 resolves far better than the flat top
+// of the score itself. It bisects when a step would leave the bracket. Returns who has not settled.
+DEVICE mask refine(const Design& design, const Reduced& curve, real sign, real& position) {
+    real z[RANK], slope_series[TERMS];
+    UNROLL for (int j = 0; j < RANK; ++j) z[j] = select(sign < 0.f, -curve.z[j], curve.z[j]);
+    UNROLL for (int t = 0; t < TERMS; ++t) slope_series[t] = dot(design.family.slopes[t], z);
+
+    real low = larger(position - design.spacing, splat(-1.f));
+    real high = smaller(position + design.spacing, splat(1.f));
+    mask active = low < high;
+    for (int iteration = 0; iteration < ITERATIONS && any(active); ++iteration) {
+        // Clenshaw's recurrence, with its derivative.
+        real b1 = splat(0.f), b2 = b1, d1 = b1, d2 = b1;
+        const real twice = 2.f * position;
+        UNROLL for (int t = TERMS - 1; t > 0; --t) {
+            const real b = twice * b1 + (slope_series[t] - b2), d = twice * d1 + (2.f * b1 - d2);
+            b2 = b1, b1 = b, d2 = d1, d1 = d;
+        }
+        const real slope = position * b1 + (slope_series[0] - b2), bend = position * d1 + (b1 - d2);
+
+        low = select(slope > 0.f, position, low);
+        high = select(slope > 0.f, high, position);
+        const real newton = position - slope / bend;
+        const mask trusted = (bend < 0.f) & (newton >= low) & (newton <= high);
+        const real next = select(trusted, newton, 0.5f * (low + high));
+        const mask moving = magnitude(next - position) > TOLERANCE;
+        position = select(active, next, position);
+        active = active & moving;
+    }
+    return active;
+}
+
+DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
+    const Family& family = design.family;
+    Reduced reduced = reduce(family, curve);
+    Solution solution{};
+    real sign, position = sweep(design, reduced, sign);
+    if (REFINE) flag(solution, refine(design, reduced, sign, position), NOT_CONVERGED);
+
+    const Member member = member_at(family, position);
+    real score = dot(member.unit, reduced.z);
+    if (NONNEGATIVE) score = larger(score, splat(0.f));
+    UNROLL for (int j = 0; j < RANK; ++j) reduced.z[j] -= score * member.unit[j];
+
+    solution.coefficient[0] = (reduced.fixed - score * member.lean) * family.inverse_length;
+    solution.coefficient[1] = score * member.inverse_length;
+    solution.coefficient[2] = rate_at(family, position);
+    solution.rss = resolved(reduced.outside + dot(reduced.z, reduced.z), reduced.total);
+    flag(solution, magnitude(position) >= 1.f, AT_BOUND);
+    flag(solution, insignificant(score * score, solution.rss, family.freedom), ILL_CONDITIONED);
+    return solution;
+}

@@ -1,0 +1,20 @@
+// Coefficients that are a fixed linear function of the curve: curve = columns . coefficients.
+
+struct alignas(16) Design {
+    float inverse[FRAMES][COEFFICIENTS];  // takes a curve to its coefficients
+    float columns[FRAMES][COEFFICIENTS];
+    float root_weight[FRAMES];
+};
+
+DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
+    Solution solution{};
+    project(design.inverse, curve, solution.coefficient);
+    real total = splat(0.f);
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        const real weighted = design.root_weight[f] * curve[f];
+        total += weighted * weighted;
+        curve[f] = weighted - design.root_weight[f] * dot(design.columns[f], solution.coefficient);
+    }
+    solution.rss = resolved(dot_curves(curve, curve), total);
+    return solution;
+}

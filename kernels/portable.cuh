@@ -1,0 +1,160 @@
+// Lets one kernel body run as CUDA and as SIMD C++.
+//
+// A `real` is one item on the GPU and a register of LANES items on the CPU, and a comparison of
+// reals is a `mask`. So bodies `select` instead of branching, and iterate while `any` lane is
+// active. A lane that has finished must stop changing, or its result depends on its neighbours.
+// Branches on shared data are free: every lane takes the same one.
+
+using index_t = long long;  // a total-body scan has more than 2^31 values
+
+#define PRAGMA(text) _Pragma(#text)
+
+#ifdef __CUDACC__
+
+#define KERNEL extern "C" __global__ void
+#define DEVICE static __device__ __forceinline__
+#define UNROLL PRAGMA(unroll)
+#define UNROLL_BY(count) PRAGMA(unroll count)
+// Arrays stay in registers only if every loop over them is unrolled. Long scans would not fit.
+#if FRAMES <= 64
+#define UNROLL_FRAMES UNROLL
+#else
+#define UNROLL_FRAMES UNROLL_BY(4)
+#endif
+
+using real = float;
+using mask = bool;
+
+// Runs the body once for each item; the grid has a thread for each.
+#define FOR_EACH_ITEM(item, count)                                                  \
+    if (const index_t item = index_t(blockIdx.x) * blockDim.x + threadIdx.x; item < (count))
+
+DEVICE real splat(float value) { return value; }
+DEVICE real not_a_number() { return __int_as_float(0x7fc00000); }
+DEVICE bool any(mask active) { return active; }
+DEVICE real magnitude(real x) { return fabsf(x); }
+DEVICE real square_root(real x) { return sqrtf(x); }
+DEVICE real exponential(real x) { return expf(x); }
+DEVICE real logarithm(real x) { return logf(x); }
+
+// Reads ROWS values of each item. `left` items remain, `step` apart.
+template <int ROWS>
+DEVICE void load(real (&to)[ROWS], const float* from, index_t row, index_t, index_t) {
+    UNROLL_FRAMES for (int r = 0; r < ROWS; ++r) to[r] = from[r * row];
+}
+
+template <class T>
+DEVICE void store(T* to, real value, index_t) {
+    *to = T(value);
+}
+
+#else
+
+#if defined(__AVX512F__)
+constexpr int LANES = 16;
+#elif defined(__AVX__)
+constexpr int LANES = 8;
+#else
+constexpr int LANES = 4;
+#endif
+
+#define KERNEL extern "C" __attribute__((visibility("default"))) void
+#define DEVICE static inline __attribute__((always_inline))
+#define UNROLL PRAGMA(GCC unroll 64)
+#define UNROLL_BY(count) PRAGMA(GCC unroll count)
+#define UNROLL_FRAMES UNROLL_BY(3)
+
+typedef float real __attribute__((vector_size(4 * LANES)));
+typedef int mask __attribute__((vector_size(4 * LANES)));
+
+// Flushes denormals, as the GPU does, for as long as it lives.
+struct FlushDenormals {
+#if defined(__SSE__)
+    unsigned saved = __builtin_ia32_stmxcsr();
+    FlushDenormals() { __builtin_ia32_ldmxcsr(saved | 0x8040); }
+    ~FlushDenormals() { __builtin_ia32_ldmxcsr(saved); }
+#elif defined(__aarch64__)
+    unsigned long saved;
+    FlushDenormals() {
+        asm volatile("mrs %0, fpcr" : "=r"(saved));
+        asm volatile("msr fpcr, %0" : : "r"(saved | 1ul << 24));
+    }
+    ~FlushDenormals() { asm volatile("msr fpcr, %0" : : "r"(saved)); }
+#endif
+};
+
+#define FOR_EACH_ITEM(item, count) \
+    FlushDenormals flush;          \
+    for (index_t item = 0; item < (count); item += LANES)
+
+DEVICE real splat(float value) { return value - real{}; }
+DEVICE real not_a_number() { return splat(__builtin_nanf("")); }
+DEVICE real magnitude(real x) { return real(mask(x) & 0x7fffffff); }
+
+DEVICE bool any(mask active) {
+    typedef signed char bytes __attribute__((vector_size(LANES)));
+    const bytes narrow = __builtin_convertvector(active, bytes);
+    unsigned long long words[2] = {};
+    __builtin_memcpy(words, &narrow, LANES);
+    return words[0] | words[1];
+}
+
+DEVICE real square_root(real x) {
+    real root;
+    for (int lane = 0; lane < LANES; ++lane) root[lane] = __builtin_sqrtf(x[lane]);
+    return root;
+}
+
+// e^x = 2^n e^r with |r| <= ln(2)/2, and e^r by its Taylor series. Saturates beyond |x| = 87.
+DEVICE real exponential(real x) {
+    x = x < -87.f ? splat(-87.f) : x > 87.f ? splat(87.f) : x;
+    const real shifted = x * 1.44269504f + 12582912.f;  // 1.5 * 2^23 leaves n in the low bits
+    const real n = shifted - 12582912.f;
+    const real r = x - n * 0.693359375f + n * 2.12194440e-4f;
+    real series = splat(1.f);
+    UNROLL for (int k = 7; k > 0; --k) series = 1.f + series * (r * (1.f / k));
+    return series * real(((mask(shifted) & 0xff) + 127 & 0xff) << 23);
+}
+
+// ln(2^n m) = n ln(2) + 2 atanh((m - 1) / (m + 1)) with m near 1. For positive, finite x.
+DEVICE real logarithm(real x) {
+    const mask exponent = (mask(x) - 0x3f3504f3) & ~0x7fffff;
+    const real m = real(mask(x) - exponent), s = (m - 1.f) / (m + 1.f);
+    real series = real{};
+    UNROLL for (int k = 9; k > 0; k -= 2) series = series * (s * s) + 2.f / k;
+    const real n = __builtin_convertvector(exponent >> 23, real);
+    return x > 0.f ? n * 0.693147181f + s * series : not_a_number();
+}
+
+template <int ROWS>
+DEVICE void load(real (&to)[ROWS], const float* from, index_t row, index_t step, index_t left) {
+    if (step == 1 && left >= LANES) {
+        // There are more rows than the hardware prefetcher follows.
+        UNROLL_FRAMES for (int r = 0; r < ROWS; ++r) {
+            __builtin_memcpy(&to[r], from + r * row, sizeof(real));
+            __builtin_prefetch(from + r * row + 64);
+        }
+        return;
+    }
+    for (int lane = 0; lane < LANES; ++lane) {
+        const float* item = from + (lane < left ? lane : 0) * step;
+        UNROLL_BY(8) for (int r = 0; r < ROWS; ++r) ((float*)&to[r])[lane] = item[r * row];
+    }
+}
+
+template <class T>
+DEVICE void store(T* to, real value, index_t left) {
+    typedef T items __attribute__((vector_size(sizeof(T) * LANES)));
+    items converted;
+    if constexpr (sizeof(T) == sizeof(float)) converted = value;
+    else converted = __builtin_convertvector(__builtin_convertvector(value, mask), items);
+    if (left >= LANES) __builtin_memcpy(to, &converted, sizeof converted);
+    else __builtin_memcpy(to, &converted, left * sizeof(T));
+}
+
+#endif
+
+DEVICE real select(mask condition, real yes, real no) { return condition ? yes : no; }
+DEVICE real larger(real a, real b) { return a > b ? a : b; }
+DEVICE real smaller(real a, real b) { return a < b ? a : b; }
+DEVICE mask is_finite(real x) { return magnitude(x) < 3e38f; }

@@ -1,0 +1,19 @@
+// What every solver returns.
+
+struct Solution {
+    real coefficient[COEFFICIENTS];
+    real rss;     // weighted residual sum of squares
+    real status;  // a status code: a real, so that lanes can select it
+};
+
+DEVICE void flag(Solution& solution, mask condition, int status) {
+    solution.status = select(condition, splat(status), solution.status);
+}
+
+// A residual sum, raised to the level below which float32 cannot tell it from zero.
+DEVICE real resolved(real rss, real total) { return larger(rss, RESOLUTION * total); }
+
+// Whether a term that explains this sum of squares could be noise.
+DEVICE mask insignificant(real explained, real rss, float freedom) {
+    return !(explained * freedom > SIGNIFICANCE * rss);
+}
