@@ -11,13 +11,13 @@ struct alignas(16) Design {
 
 // The score of a unit member is its dot product with the curve; its square is what it explains.
 DEVICE real sweep(const Design& design, const Reduced& curve, real& sign) {
-    real z[SWEPT], best = splat(-3e38f), position = splat(-1.f);
+    real z[SWEPT], best = splat(0.f), position = splat(-1.f);
     UNROLL for (int j = 0; j < SWEPT; ++j) z[j] = curve.z[j];
     sign = splat(1.f);
     UNROLL_BY(8) for (int k = 0; k < POINTS; ++k) {
         const real score = dot(design.grid[k], z), merit = NONNEGATIVE ? score : magnitude(score);
         const mask better = merit > best;
-        best = select(better, merit, best);
+        best = larger_size(best, merit);
         position = select(better, splat(design.places[k]), position);
         if (!NONNEGATIVE) sign = select(better, score, sign);
     }

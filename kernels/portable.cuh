@@ -33,6 +33,7 @@ DEVICE real splat(float value) { return value; }
 DEVICE real not_a_number() { return __int_as_float(0x7fc00000); }
 DEVICE bool any(mask active) { return active; }
 DEVICE real magnitude(real x) { return fabsf(x); }
+DEVICE real larger_size(real a, real b) { return fmaxf(a, b); }
 DEVICE real square_root(real x) { return sqrtf(x); }
 DEVICE real exponential(real x) { return expf(x); }
 DEVICE real logarithm(real x) { return logf(x); }
@@ -52,10 +53,20 @@ DEVICE void store(T* to, real value, index_t) {
 
 #if defined(__AVX512F__)
 constexpr int LANES = 16;
+#define ZIP(i) i, i + 16, i + 1, i + 17, i + 2, i + 18, i + 3, i + 19, \
+               i + 4, i + 20, i + 5, i + 21, i + 6, i + 22, i + 7, i + 23
 #elif defined(__AVX__)
 constexpr int LANES = 8;
+#define ZIP(i) i, i + 8, i + 1, i + 9, i + 2, i + 10, i + 3, i + 11
 #else
 constexpr int LANES = 4;
+#define ZIP(i) i, i + 4, i + 1, i + 5
+#endif
+
+#ifdef __clang__
+#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, mask{__VA_ARGS__})
 #endif
 
 #define KERNEL extern "C" __attribute__((visibility("default"))) void
@@ -66,6 +77,7 @@ constexpr int LANES = 4;
 
 typedef float real __attribute__((vector_size(4 * LANES)));
 typedef int mask __attribute__((vector_size(4 * LANES)));
+typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
 
 // Flushes denormals, as the GPU does, for as long as it lives.
 struct FlushDenormals {
@@ -90,6 +102,9 @@ struct FlushDenormals {
 DEVICE real splat(float value) { return value - real{}; }
 DEVICE real not_a_number() { return splat(__builtin_nanf("")); }
 DEVICE real magnitude(real x) { return real(mask(x) & 0x7fffffff); }
+
+// The larger of two numbers, of which one is not negative. As integers it is one instruction.
+DEVICE real larger_size(real a, real b) { return real(mask(a) > mask(b) ? mask(a) : mask(b)); }
 
 DEVICE bool any(mask active) {
     typedef signed char bytes __attribute__((vector_size(LANES)));
@@ -126,14 +141,36 @@ DEVICE real logarithm(real x) {
     return x > 0.f ? n * 0.693147181f + s * series : not_a_number();
 }
 
+// Reads a square of LANES items by LANES adjacent rows, and transposes it by repeated zipping.
+DEVICE void load_square(real* to, const float* from, index_t step) {
+    real square[LANES], zipped[LANES];
+    UNROLL for (int i = 0; i < LANES; ++i) square[i] = *(const unaligned*)(from + i * step);
+    UNROLL for (int width = 1; width < LANES; width *= 2) {
+        UNROLL for (int i = 0; i < LANES / 2; ++i) {
+            zipped[2 * i] = SHUFFLE(square[i], square[i + LANES / 2], ZIP(0));
+            zipped[2 * i + 1] = SHUFFLE(square[i], square[i + LANES / 2], ZIP(LANES / 2));
+        }
+        UNROLL for (int i = 0; i < LANES; ++i) square[i] = zipped[i];
+    }
+    UNROLL for (int i = 0; i < LANES; ++i) to[i] = square[i];
+}
+
 template <int ROWS>
 DEVICE void load(real (&to)[ROWS], const float* from, index_t row, index_t step, index_t left) {
     if (step == 1 && left >= LANES) {
         // There are more rows than the hardware prefetcher follows.
         UNROLL_FRAMES for (int r = 0; r < ROWS; ++r) {
-            __builtin_memcpy(&to[r], from + r * row, sizeof(real));
+            to[r] = *(const unaligned*)(from + r * row);
             __builtin_prefetch(from + r * row + 64);
         }
+        return;
+    }
+    if (row == 1 && left >= LANES && ROWS >= LANES) {
+        UNROLL_BY(1) for (int r = 0; r < ROWS; r += LANES) {
+            const int first = r + LANES < ROWS ? r : ROWS - LANES;
+            load_square(to + first, from + first, step);
+        }
+        for (int r = 0; r < ROWS * LANES; r += 16) __builtin_prefetch(from + 2 * LANES * step + r);
         return;
     }
     for (int lane = 0; lane < LANES; ++lane) {
@@ -144,12 +181,13 @@ DEVICE void load(real (&to)[ROWS], const float* from, index_t row, index_t step,
 
 template <class T>
 DEVICE void store(T* to, real value, index_t left) {
-    typedef T items __attribute__((vector_size(sizeof(T) * LANES)));
+    typedef T items __attribute__((vector_size(sizeof(T) * LANES), aligned(sizeof(T))));
     items converted;
     if constexpr (sizeof(T) == sizeof(float)) converted = value;
     else converted = __builtin_convertvector(__builtin_convertvector(value, mask), items);
-    if (left >= LANES) __builtin_memcpy(to, &converted, sizeof converted);
-    else __builtin_memcpy(to, &converted, left * sizeof(T));
+    __builtin_prefetch(to + 4 * LANES, 1);  // a store that misses the cache holds up all later ones
+    if (left >= LANES) *(items*)to = converted;
+    else for (int lane = 0; lane < left; ++lane) to[lane] = converted[lane];
 }
 
 #endif

@@ -12,17 +12,26 @@ struct alignas(16) Design {
 };
 
 DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
-    real integral[FRAMES], area = splat(0.f);
+    // Each loop feeds several independent sums, which hides the latency of any one.
+    real integral[FRAMES], area = splat(0.f), along[COLUMNS] = {}, integral_along[COLUMNS] = {};
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
         integral[f] = design.root_weight[f] * (area + design.own[f] * curve[f]);
         area += design.carried[f] * curve[f];
         curve[f] *= design.root_weight[f];
+        UNROLL for (int j = 0; j < COLUMNS; ++j) {
+            along[j] += design.basis[f][j] * curve[f];
+            integral_along[j] += design.basis[f][j] * integral[f];
+        }
     }
-    real along[COLUMNS], integral_along[COLUMNS];
-    project_out(design.basis, curve, along);
-    project_out(design.basis, integral, integral_along);
-
-    const real spread = dot_curves(integral, integral), overlap = dot_curves(integral, curve);
+    real spread = splat(0.f), overlap = splat(0.f);
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        UNROLL for (int j = 0; j < COLUMNS; ++j) {
+            curve[f] -= design.basis[f][j] * along[j];
+            integral[f] -= design.basis[f][j] * integral_along[j];
+        }
+        spread += integral[f] * integral[f];
+        overlap += integral[f] * curve[f];
+    }
     const mask singular = !(spread > RESOLUTION * dot(integral_along, integral_along));
     const real rate = select(singular, not_a_number(), -overlap / spread);
     const real explained = -rate * overlap;

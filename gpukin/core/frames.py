@@ -10,7 +10,7 @@ MAX_FRAMES = 2000
 ROUNDING = 0.1 / 60
 """Times closer than this, in minutes, differ only by how they were written down."""
 _LATEST_UPTAKE = 1.5
-_MAX_ACQUISITION = 12 * 60
+MAX_ACQUISITION = 12 * 60
 
 
 class Frames:
@@ -53,6 +53,11 @@ class Frames:
         gap = self.start - np.append(0, self.end[:-1])
         return np.where(gap > ROUNDING, gap, 0)
 
+    @property
+    def has_uptake(self) -> bool:
+        """Whether the scan began soon enough for its curves to be integrated from injection."""
+        return bool(self.start[0] <= _LATEST_UPTAKE)
+
     def within(self, window: tuple[float, float]) -> slice:
         """The frames whose mid-time lies in a window of minutes."""
         first, last = window
@@ -69,8 +74,7 @@ class Frames:
         return np.asarray(self.mid >= tstar - 1e-9)
 
     def require_uptake(self, model: str) -> None:
-        """Refuse a scan that began too late for its curves to be integrated from injection."""
-        if self.start[0] > _LATEST_UPTAKE:
+        if not self.has_uptake:
             raise InputError(
                 f"{model} integrates measured curves from injection, but the first frame starts "
                 f"at {self.start[0]:g} min and the uptake is missing. Use suvr for a late scan."
@@ -100,7 +104,7 @@ class Frames:
                     else "Check the order of the frames, and that durations are not end times."
                 )
             )
-        if self.duration.sum() > _MAX_ACQUISITION:
+        if self.duration.sum() > MAX_ACQUISITION:
             raise InputError(
                 f"the frames last {self.duration.sum():g} min in all. Give times in minutes."
             )

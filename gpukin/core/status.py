@@ -43,4 +43,4 @@ _MEANINGS = {
 def count_statuses(status: AnyArray) -> dict[Status, int]:
     """How many curves have each status that occurs."""
     counts = np.bincount(to_host(status).ravel())
-    return {Status(code): int(counts[code]) for code in np.flatnonzero(counts)}
+    return {Status(int(code)): int(counts[code]) for code in np.flatnonzero(counts)}

@@ -24,7 +24,9 @@ _INSTALL = (
     "Install a C++ compiler (`apt install g++`, `dnf install gcc-c++`, `xcode-select --install` "
     "or `conda install cxx-compiler`), or name one in CXX."
 )
-_NATIVE = "-mcpu=native" if platform.machine().startswith(("arm", "aarch", "ppc")) else "-march=native"
+_NATIVE = (
+    "-mcpu=native" if platform.machine().startswith(("arm", "aarch", "ppc")) else "-march=native"
+)
 FLAGS = (
     *("-std=c++17", "-O2", _NATIVE, "-ffp-contract=fast", "-fno-math-errno"),
     *("-fno-strict-aliasing", "-fno-exceptions", "-fPIC", "-shared", "-w"),
@@ -60,7 +62,10 @@ class CpuBackend(Backend):
 
         threads = thread_count()
         size = max(min(_CHUNK_VALUES // rows, -(-count // (4 * threads))), 2048)
-        spread(work, spans(count, size + -size % 64), threads, progress)
+        chunks = list(spans(count, size + -size % 64))
+        # Threads work far apart, or each would fault in and clear the same new page of results.
+        apart = max(-(-len(chunks) // threads), 1)
+        spread(work, (c for i in range(apart) for c in chunks[i::apart]), threads, progress)
         return outputs
 
     def _function(self, kernel: Kernel) -> Callable[..., None]:

@@ -13,7 +13,7 @@ _PACKAGE = Path(__file__).parents[1]
 
 @cache
 def kernel_text(name: str) -> str:
-    """One file of kernels/, which lies beside the package in a checkout and inside it in a wheel."""
+    """One file of kernels/: beside the package in a checkout, and inside it in a wheel."""
     packaged = _PACKAGE / "kernels"
     folder = packaged if packaged.is_dir() else _PACKAGE.parent / "kernels"
     return (folder / name).read_text(encoding="utf-8")

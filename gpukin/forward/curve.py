@@ -19,6 +19,12 @@ class Curve:
     """(3, knots - 1): coefficients of 1, s and s^2, where s is the time since the piece began."""
 
     @classmethod
+    def linear(cls, time: Array, values: Array) -> "Curve":
+        """Straight lines between samples."""
+        slopes = np.diff(values) / np.diff(time)
+        return cls(time, np.array([values[:-1], slopes, np.zeros_like(slopes)]))
+
+    @classmethod
     def through_means(cls, frames: Frames, values: Array) -> "Curve":
         """The smooth curve from zero whose mean over each frame is the measured value.
 
@@ -50,7 +56,9 @@ class Curve:
         return np.asarray(np.append(0, np.cumsum(areas))[np.searchsorted(split.knots, times)])
 
     def frame_means(self, frames: Frames) -> Array:
-        return np.asarray((self.integral(frames.end) - self.integral(frames.start)) / frames.duration)
+        return np.asarray(
+            (self.integral(frames.end) - self.integral(frames.start)) / frames.duration
+        )
 
     def convolved(self, frames: Frames, rates: Array) -> Array:
         """Frame means of the convolution with exp(-rate t), as (frames, rates), for rates > 0."""
@@ -66,7 +74,9 @@ class Curve:
         count = np.searchsorted(split.knots, times[-1])
         ends, width = split.knots[1 : count + 1], np.diff(split.knots)[:count, None]
         moments = _moments(width * rates)
-        yields = sum(split.pieces[k, :count, None] * width ** (k + 1) * moments[k] for k in range(3))
+        yields = sum(
+            split.pieces[k, :count, None] * width ** (k + 1) * moments[k] for k in range(3)
+        )
         owner = np.searchsorted(times, ends)
         values = np.zeros((len(times), len(rates)))
         np.add.at(values, owner, yields * np.exp(-np.outer(times[owner] - ends, rates)))

@@ -42,7 +42,9 @@ def per_frame(frames: Frames, values: ArrayLike, what: str) -> Array:
     """A float64 copy of one finite value for each frame."""
     array = np.array(to_host(values), dtype=float)
     if array.shape != (len(frames),):
-        raise InputError(f"{what} must have shape ({len(frames)},), one per frame, not {array.shape}.")
+        raise InputError(
+            f"{what} must have shape ({len(frames)},), one per frame, not {array.shape}."
+        )
     for frame in np.flatnonzero(~np.isfinite(array)):
         raise InputError(f"{what} must be finite, but frame {frame + 1} is {array[frame]}.")
     return array

@@ -61,7 +61,7 @@ def high_binding_curve(frames: Frames, tacs: AnyArray) -> Array:
         return mean_of_top(late, max(count // 10, 1))
     even, odd = late[::2], late[1::2]
     by_even, by_odd = (mean_of_top(half, max(count // 50, 20)) for half in (even, odd))
-    curve = (by_even + by_odd) / 2
+    curve: Array = (by_even + by_odd) / 2
     curve[even], curve[odd] = by_odd[even], by_even[odd]
     return curve
 

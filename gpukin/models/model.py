@@ -56,7 +56,8 @@ class Model(ABC):
         curves, shape, order = flatten(self.frames, tacs)
         chosen = get_backend(backend)
         values, status = (
-            like(output, curves) for output in chosen.run(self.problem.task, curves[self._read], progress)
+            like(output, curves)
+            for output in chosen.run(self.problem.task, curves[self._read], progress)
         )
         names = self.problem.formulas.names
         estimates = {name: values[i].reshape(shape, order=order) for i, name in enumerate(names)}
@@ -103,18 +104,18 @@ class Model(ABC):
         low, high = _ACTIVITY_RANGE
         if not low <= typical <= high:
             raise InputError(
-                f"the input curve peaks at {typical:g}. Use units that put it in {low:g} to {high:g}."
+                f"the input curve peaks at {typical:g}. Use units that give {low:g} to {high:g}."
             )
-        constants |= {"n": np.count_nonzero(solver.weights), "p": solver.unknowns}
-        self.problem = Problem(solver, Formulas(self.coefficients, self.results, constants), typical)
+        constants |= {"n": solver.freedom + solver.unknowns, "p": solver.unknowns}
+        self.problem = Problem(
+            solver, Formulas(self.coefficients, self.results, constants), typical
+        )
 
 
-def flatten(
-    frames: Frames, tacs: AnyArray
-) -> tuple[AnyArray, tuple[int, ...], Literal["C", "F"]]:
+def flatten(frames: Frames, tacs: AnyArray) -> tuple[AnyArray, tuple[int, ...], Literal["C", "F"]]:
     """Curves as (frames, curves), a view where possible, with the shape and order to restore."""
     if np.ma.isMaskedArray(tacs):
-        tacs = tacs.astype(np.result_type(tacs.dtype, np.float32)).filled(np.nan)
+        tacs = np.ma.filled(tacs.astype(np.result_type(tacs.dtype, np.float32)), np.nan)
     tacs = tacs if on_device(tacs) else np.asarray(tacs)
     if tacs.dtype.kind not in "fiu":
         raise InputError(f"curves must hold real numbers, not {tacs.dtype}.")
@@ -123,4 +124,8 @@ def flatten(
             f"curves must have shape (..., {len(frames)}), with frames last, not {tacs.shape}."
         )
     order: Literal["C", "F"] = "F" if tacs.ndim > 2 and tacs.strides[0] < tacs.strides[-2] else "C"
-    return tacs.reshape((tacs.size // len(frames), len(frames)), order=order).T, tacs.shape[:-1], order
+    return (
+        tacs.reshape((tacs.size // len(frames), len(frames)), order=order).T,
+        tacs.shape[:-1],
+        order,
+    )

@@ -127,7 +127,9 @@ class Family:
         free = weighted - np.outer(self._direction, along)
         length = np.sqrt(squares(free))
         if not np.all(length > 1e-6 * np.abs(along)):
-            raise InputError("the input curve is zero or too plain, in the fitted frames, to fit with.")
+            raise InputError(
+                "the input curve is zero or too plain, in the fitted frames, to fit with."
+            )
         directions = np.linalg.svd(free / length, full_matrices=False)[0]
         coordinates = directions.T @ (free / length)
         self._beyond = np.sqrt(np.cumsum(coordinates[::-1] ** 2, axis=0)[::-1].max(axis=1))

@@ -37,7 +37,7 @@ class Graphical(Solver):
         return self._abscissa[:, None] / curves, self._quadrature.integrate(curves) / curves
 
     def curves(self, slope: Array, intercept: Array, area: Array) -> Array:
-        """The curves that lie on the line: from the start, and again from `area` at its first point."""
+        """The curves on the line: from the start, and again from `area` at its first point."""
         drive = np.outer(self._abscissa, -slope / intercept)
         return self._quadrature.invert(drive, -1 / intercept, int(np.argmax(self._used)), area)
 

@@ -47,7 +47,7 @@ class Library(Solver):
         family = self._family
         reduced = family.reduce(curves)
         scores = self._grid @ reduced.z
-        best = np.argmax(scores if self._nonnegative else np.abs(scores), axis=0)
+        best = np.argmax(np.maximum(scores, 0 if self._nonnegative else -scores), axis=0)
         position, unsettled = self._places[best], np.zeros(len(best), bool)
         if self._refine:
             sign = 1 if self._nonnegative else np.sign(scores[best, np.arange(len(best))])
@@ -57,7 +57,9 @@ class Library(Solver):
         score = np.maximum(dots(unit, reduced.z), 0 if self._nonnegative else -np.inf)
         fixed = (reduced.fixed - score * lean) * family.inverse_length
         rss = resolved(reduced.outside + squares(reduced.z - score * unit), reduced.total)
-        solution = Solution(np.array([fixed, score * inverse_length, family.rates.at(position)]), rss)
+        solution = Solution(
+            np.array([fixed, score * inverse_length, family.rates.at(position)]), rss
+        )
         solution.flag(unsettled, Status.NOT_CONVERGED)
         solution.flag(np.abs(position) > 1 - 1e-9, Status.AT_BOUND)
         solution.flag(insignificant(score**2, rss, self.freedom), Status.ILL_CONDITIONED)
@@ -66,7 +68,10 @@ class Library(Solver):
     def _climb(self, slope_series: Array, position: Array) -> tuple[Array, Array]:
         """Newton's method on the score's derivative, kept in a bracket by bisection."""
         bend_series = chebyshev.chebder(slope_series)
-        low, high = np.maximum(position - self._spacing, -1), np.minimum(position + self._spacing, 1)
+        low, high = (
+            np.maximum(position - self._spacing, -1),
+            np.minimum(position + self._spacing, 1),
+        )
         active = np.arange(len(position))
         for _ in range(_ITERATIONS):
             here = position[active]

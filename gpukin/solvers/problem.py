@@ -42,7 +42,11 @@ class Problem:
             "RESULTS": len(self.formulas.names),
             **self.solver.switches,
         }
-        tables = {"weight": self._weight, "floor": self._floor, "constants": self.formulas.constants}
+        tables = {
+            "weight": self._weight,
+            "floor": self._floor,
+            "constants": self.formulas.constants,
+        }
         shared = [
             pack(text, "Shared", tables, constants),
             pack(text, "Design", self.solver.tables, constants),
@@ -57,7 +61,9 @@ class Problem:
         solution = self.solver.solve(curves)
         values = self.formulas.evaluate(solution)
         undefined = ~np.isfinite(values)
-        solution.flag(undefined.any(axis=0) & (solution.status == Status.OK), Status.ILL_CONDITIONED)
+        solution.flag(
+            undefined.any(axis=0) & (solution.status == Status.OK), Status.ILL_CONDITIONED
+        )
         solution.flag(empty, Status.NO_SIGNAL)
         solution.flag(broken, Status.NOT_FINITE)
         return np.where(empty | broken | undefined, np.nan, values), solution.status

@@ -1,0 +1,5 @@
+"""`python -m gpukin`."""
+
+from gpukin.cli.main import main
+
+main()

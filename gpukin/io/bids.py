@@ -1,0 +1,76 @@
+"""BIDS file names: finding an input's sidecars, and naming results after the BEP023 draft."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+_SUFFIXES = ("pet", "tacs")
+
+
+def is_image(path: Path) -> bool:
+    return path.name.lower().endswith((".nii", ".nii.gz"))
+
+
+def stem(path: Path) -> str:
+    return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
+
+
+def entities(path: Path) -> list[str]:
+    """The parts of a name, such as sub-01, without its suffix."""
+    parts = stem(path).split("_")
+    return parts[:-1] if len(parts) > 1 and parts[-1] in _SUFFIXES else parts
+
+
+def find_sidecars(path: Path) -> list[Path]:
+    """The JSON files that describe a scan, the most specific last.
+
+    They are each `*_pet.json` whose entities are all among the scan's, in its folder and up to
+    the root of its data set, and the file of its own name. For a derivative, the raw data set's
+    come first: preprocessing drops the injection time and the radionuclide.
+    """
+    path, own = path.absolute(), set(entities(path))
+    found = [
+        candidate
+        for folder in _inheriting_folders(path.parent)
+        for candidate in sorted(folder.glob("*pet.json"), key=lambda p: (len(entities(p)), p))
+        if candidate.name == "pet.json" or set(entities(candidate)) <= own
+    ]
+    same_name = path.with_name(f"{stem(path)}.json")
+    return [one for one in found if one != same_name] + [same_name] * same_name.is_file()
+
+
+def _inheriting_folders(folder: Path) -> list[Path]:
+    lineage = [folder, *folder.parents[:3]]  # root/sub/ses/pet is as deep as BIDS goes
+    root = next((one for one in lineage if (one / "dataset_description.json").is_file()), folder)
+    roots = [root.parent.parent, root] if root.parent.name == "derivatives" else [root]
+    parts = folder.relative_to(root).parts
+    return [base.joinpath(*parts[:depth]) for base in roots for depth in range(len(parts) + 1)]
+
+
+@dataclass(frozen=True)
+class ResultNames:
+    """The names, without extensions, of one model's results for one input."""
+
+    prefix: str
+
+    @classmethod
+    def of(cls, source: Path, model: str) -> "ResultNames":
+        kept = [part for part in entities(source) if not part.startswith("desc-")]
+        return cls("_".join([*kept, f"model-{model}"]))
+
+    def map(self, parameter: str) -> str:
+        return f"{self.prefix}_meas-{parameter}_mimap"
+
+    @property
+    def status(self) -> str:
+        return f"{self.prefix}_desc-status_dseg"
+
+    @property
+    def mask(self) -> str:
+        return f"{self.prefix}_desc-head_mask"
+
+    @property
+    def table(self) -> str:
+        return f"{self.prefix}_kinpar"
+
+    def report(self, of_image: bool) -> str:
+        return f"{self.prefix}_desc-{'maps' if of_image else 'regions'}_report"

@@ -1,0 +1,68 @@
+"""Masks and label images, placed on a scan's grid."""
+
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+from nibabel import affines, orientations
+
+from gpukin.core.arrays import Array
+from gpukin.core.errors import InputError, blame
+from gpukin.io.nifti import Image
+
+_OFF_INTEGER = 0.05  # scaled integer storage moves large labels by a few hundredths
+_OFF_GRID = 0.01  # of a voxel
+_RESAMPLE = "Resample it onto the PET image with nearest-neighbour interpolation."
+
+
+def read_labels(path: Path, scan: Image) -> Array:
+    """Whole numbers for the scan's voxels, flat in its order; 0 is the background."""
+    image = Image.open(path)
+    with blame(path):
+        if image.volumes != 1:
+            raise InputError(f"a mask must be one volume, but this has {image.volumes}.")
+        turn = _turn_onto(image, scan)
+    labels = np.zeros(image.voxels, np.uint8)
+    for _, span, stored in image.slabs():
+        with blame(path):
+            whole = _whole_numbers(image.scaled(stored))
+        labels = labels.astype(
+            np.promote_types(labels.dtype, np.min_scalar_type(whole.max())), copy=False
+        )
+        labels[span] = whole
+    if not labels.any():
+        raise InputError(f"{path}: it is empty: every voxel is 0. Check that it is the right file.")
+    volume = labels.reshape(image.shape, order="F")
+    return np.ravel(orientations.apply_orientation(volume, turn), order="F")
+
+
+def _whole_numbers(values: Array) -> Array:
+    if values.dtype.kind == "f":
+        values = np.nan_to_num(values, nan=0)
+        for value in values[np.abs(values - np.rint(values)) > _OFF_INTEGER][:1]:
+            raise InputError(
+                f"it holds {value:g}, so it looks interpolated or probabilistic. Threshold it, "
+                "or resample it with nearest-neighbour interpolation."
+            )
+        values = np.rint(values)
+    if values.min() < 0 or values.max() >= 2.0**32:
+        raise InputError(f"labels must be 0 to 2^32, not {values.min():g} to {values.max():g}.")
+    return values.astype(np.uint32)
+
+
+def _turn_onto(image: Image, scan: Image) -> Array:
+    """The flips and swaps of axes that put the image's voxels on the scan's."""
+    turn = orientations.io_orientation(np.linalg.inv(scan.affine) @ image.affine)
+    shape = tuple(np.array(image.shape)[np.argsort(turn[:, 0])].tolist())
+    if shape != scan.shape:
+        raise InputError(f"its shape is {image.shape}, but the PET's is {scan.shape}. {_RESAMPLE}")
+    affine = image.affine @ orientations.inv_ornt_aff(turn, image.shape)
+    corners = np.array(list(product(*((0, size - 1) for size in shape))))
+    apart = affines.apply_affine(affine, corners) - affines.apply_affine(scan.affine, corners)
+    offset = np.linalg.norm(apart, axis=1).max()
+    if offset > _OFF_GRID * affines.voxel_sizes(scan.affine).min():
+        raise InputError(
+            f"its voxels lie up to {offset:.4g} mm from the PET's: its affine is shifted, "
+            f"mirrored or rotated. {_RESAMPLE}"
+        )
+    return np.asarray(turn)

@@ -1,0 +1,165 @@
+"""PET-BIDS sidecars: frame times, the injection, the radionuclide and decay correction."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.errors import InputError, blame
+from gpukin.core.frames import MAX_ACQUISITION, Frames
+from gpukin.io.text import read_text
+
+HALF_LIVES = {
+    "C11": 20.36,
+    "N13": 9.965,
+    "O15": 2.037,
+    "F18": 109.77,
+    "CU64": 762.1,
+    "GA68": 67.71,
+    "RB82": 1.2575,
+    "ZR89": 4705.0,
+    "I124": 6013.4,
+}
+"""In minutes."""
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    with blame(path):
+        try:
+            fields = json.loads(read_text(path))
+        except (json.JSONDecodeError, RecursionError) as error:
+            raise InputError(f"this is not valid JSON ({error}). Correct it there.") from error
+        if not isinstance(fields, dict):
+            raise InputError("a sidecar must hold one JSON object, in braces.")
+        return fields
+
+
+@dataclass(frozen=True)
+class Sidecar:
+    """The merged fields of a scan's JSON files. Only the fields asked for are checked."""
+
+    paths: Sequence[Path]
+    fields: dict[str, Any]
+
+    @classmethod
+    def read(cls, paths: Sequence[Path]) -> "Sidecar":
+        """Later files override earlier ones."""
+        fields = {key: value for path in paths for key, value in read_json(path).items()}
+        return cls(paths, {k: v for k, v in fields.items() if v is not None and v != "n/a"})
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        with blame(" with ".join(map(str, reversed(self.paths))) or "no sidecar"):
+            yield
+
+    def numbers(self, key: str) -> Array:
+        """A field that must be there, as a list of finite numbers."""
+        if key not in self.fields:
+            raise InputError(f"the field {key} is missing. Add it.")
+        try:
+            values = np.array(self.fields[key], dtype=float, ndmin=1)
+        except (TypeError, ValueError, OverflowError):
+            values = np.array([np.nan])
+        if values.ndim != 1 or not np.all(np.isfinite(values)):
+            raise InputError(f"{key} must hold numbers only, not {self.fields[key]!r:.60}.")
+        return values
+
+    def number(self, key: str, default: float) -> float:
+        if key not in self.fields:
+            return default
+        if len(values := self.numbers(key)) != 1:
+            raise InputError(f"{key} must be one number, not {self.fields[key]!r:.60}.")
+        return float(values[0])
+
+    @property
+    def injection(self) -> float:
+        """Seconds from TimeZero."""
+        return self.number("InjectionStart", 0)
+
+    @property
+    def half_life(self) -> float | None:
+        """In minutes, if the radionuclide is known."""
+        nuclide = str(self.fields.get("TracerRadionuclide", "")).upper()
+        key = "".join(re.findall(r"[A-Z]", nuclide) + re.findall(r"\d", nuclide))
+        return HALF_LIVES.get(key) or self.number("RadionuclideHalfLife", 0) / 60 or None
+
+    @property
+    def units(self) -> str | None:
+        units = self.fields.get("Units")
+        return units if isinstance(units, str) else None
+
+    def image_frames(self, volumes: int) -> Frames:
+        with self.blamed():
+            start, duration = self.numbers("FrameTimesStart"), self.numbers("FrameDuration")
+            if not volumes == len(start) == len(duration):
+                raise InputError(
+                    f"the image has {volumes} volumes, FrameTimesStart has {len(start)} values "
+                    f"and FrameDuration has {len(duration)}. They must be as many."
+                )
+            return self.frames(start, duration)
+
+    def frames(self, start: Array, duration: Array) -> Frames:
+        """Frames from times in seconds on this sidecar's clock."""
+        _require_seconds(start, duration)
+        frames = Frames((start - self.injection) / 60, duration / 60, self.half_life)
+        if frames.half_life and frames.start[0] > 20 * frames.half_life:
+            raise InputError(
+                f"the scan starts {frames.start[0]:g} min after injection, when no activity is "
+                "left. FrameTimesStart and InjectionStart must be seconds from TimeZero, not "
+                "milliseconds or clock times."
+            )
+        return frames
+
+    def decay_factors(self, frames: Frames, absolute: bool) -> Array:
+        """What to multiply each frame by for it to be decay-corrected to the injection.
+
+        A correction to another time is off by one factor for all frames, which matters only if
+        `absolute` activity does.
+        """
+        with self.blamed():
+            corrected = str(self.fields.get("ImageDecayCorrected", True)).lower()
+            if corrected not in ("true", "false", "1", "0"):
+                raise InputError(f"ImageDecayCorrected must be true or false, not {corrected!r}.")
+            if corrected in ("false", "0"):
+                decay = self._decay_constant("the scan is not decay-corrected")
+                within = decay * frames.duration
+                return np.asarray(np.exp(decay * frames.start) * within / -np.expm1(-within))
+            if absolute and (
+                lag := self.number("ImageDecayCorrectionTime", self.injection) - self.injection
+            ):
+                decay = self._decay_constant(f"decay is corrected to {lag:g} s after injection")
+                if abs(decay * lag / 60) > 15:
+                    raise InputError("ImageDecayCorrectionTime must be seconds from TimeZero.")
+                return np.full(len(frames), np.exp(decay * lag / 60))
+            return np.ones(len(frames))
+
+    def _decay_constant(self, why: str) -> float:
+        if self.half_life is None:
+            raise InputError(
+                f"{why}, and its radionuclide is unknown. Set TracerRadionuclide to one of "
+                f"{', '.join(HALF_LIVES)}, or RadionuclideHalfLife in seconds."
+            )
+        return float(np.log(2) / self.half_life)
+
+
+def _require_seconds(start: Array, duration: Array) -> None:
+    """Refuse times that make sense only in another unit."""
+    if not len(start):
+        return
+    span = start.max() - start.min() + duration[-1]
+    if max(duration.max(), span) > 2 * MAX_ACQUISITION * 60 and duration[0] >= 1000:
+        raise InputError(
+            f"the frames would take {span / 3600:.0f} hours: their times look like milliseconds. "
+            "Give them in seconds."
+        )
+    if len(start) > 1 and 0 < duration.min() <= 2 and span <= (150 if duration.min() >= 1 else 240):
+        raise InputError(
+            f"the whole scan would take {span:g} s, with frames of {duration.min():.2g} s: their "
+            "times look like minutes. Give them in seconds."
+        )

@@ -1,0 +1,46 @@
+"""Make a set of files appear whole, or not at all."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from gpukin.core.errors import InputError
+
+
+@contextmanager
+def staged(folder: Path) -> Iterator[Path]:
+    """A hidden folder whose files move into `folder` if the block ends without an error."""
+    created = [one for one in (folder, *folder.parents) if not one.exists()]
+    stage = None
+    try:
+        with writing_to(folder):
+            folder.mkdir(parents=True, exist_ok=True)
+            stage = Path(tempfile.mkdtemp(prefix=".gpukin-", dir=folder))
+        yield stage
+        with writing_to(folder):
+            files = sorted(stage.iterdir())
+            for blocked in (file.name for file in files if (folder / file.name).is_dir()):
+                raise IsADirectoryError(f"{blocked} is a folder")
+            for file in files:
+                file.replace(folder / file.name)
+        created.clear()
+    finally:
+        if stage:
+            shutil.rmtree(stage, ignore_errors=True)
+        for empty in created:
+            with suppress(OSError):
+                empty.rmdir()
+
+
+@contextmanager
+def writing_to(folder: Path) -> Iterator[None]:
+    """Turn a failure to write into a message that names the folder."""
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"{folder}: cannot write here ({error.strerror or error}). Free some space, or "
+            "choose another output folder."
+        ) from error

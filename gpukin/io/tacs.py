@@ -1,0 +1,57 @@
+"""Tables of regional time-activity curves, of frame weights, and of label names."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.errors import InputError, blame
+from gpukin.io.bids import stem
+from gpukin.io.table import read_table
+
+_START = ("frame_start", "FrameTimesStart")
+_END = ("frame_end", "FrameTimesEnd")
+_DURATION = ("frame_duration",)
+
+
+@dataclass(frozen=True)
+class TacTable:
+    """Curves (regions, frames), with frame times in seconds as the file has them."""
+
+    start: Array
+    duration: Array
+    names: list[str]
+    curves: Array
+
+
+def read_tacs(path: Path) -> TacTable:
+    with blame(path):
+        table = read_table(path, *_START)
+        start = table.numbers(table.require(*_START), complete=True)
+        stop = table.require(*_END, *_DURATION)
+        duration = table.numbers(stop, complete=True) - (start if table.find(*_END) else 0)
+        timing = {table.find(name) for name in (*_START, *_END, *_DURATION)}
+        names = [name for name in table.columns if name not in timing]
+        if not names:
+            raise InputError("there are frame times but no curves. Add a column for each region.")
+        return TacTable(start, duration, names, np.array([table.numbers(name) for name in names]))
+
+
+def read_weights(path: Path) -> Array:
+    with blame(path):
+        table = read_table(path, "weight", "weights")
+        return table.numbers(table.require("weight", "weights"), complete=True)
+
+
+def read_label_names(image: Path) -> dict[int, str]:
+    """The names in the lookup table beside a label image, if there is one."""
+    path = image.with_name(f"{stem(image)}.tsv")
+    if not path.exists():
+        return {}
+    with blame(path):
+        table = read_table(path, "index")
+        labels = table.numbers(table.require("index"), complete=True)
+        if not np.all(np.isfinite(labels)) or len(set(np.rint(labels))) < len(labels):
+            raise InputError("each index must be a whole number that appears once.")
+        return dict(zip(map(round, labels), table.columns[table.require("name")], strict=True))

@@ -1,0 +1,83 @@
+"""Figures of curves: inputs, fits with their residuals, and graphical plots."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from gpukin.core.arrays import Array
+from gpukin.report.style import FITTED, MEASURED, UNUSED, WIDTH
+
+TIME = "Time from injection (min)"
+_COLUMNS = 4
+
+
+def panel(x_label: str, y_label: str) -> tuple[Figure, Axes]:
+    """One of three figures across the page."""
+    figure = Figure((WIDTH / 3 - 0.15, 2.7))
+    return figure, figure.add_axes((0.19, 0.16, 0.78, 0.78), xlabel=x_label, ylabel=y_label)
+
+
+def lines(time: Array, curves: Mapping[str, Array], y_label: str) -> Figure:
+    figure, axes = panel(TIME, y_label)
+    drawn = [axes.plot(time, curve, ".-", linewidth=1)[0] for curve in curves.values()]
+    axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
+    if len(curves) > 1:
+        axes.legend(drawn, list(curves))
+    return figure
+
+
+def straight_line(x: Array, y: Array, used: Array, labels: tuple[str, str]) -> Figure:
+    """A graphical plot with its regression line."""
+    figure, axes = panel(*labels)
+    axes.plot(x[used], y[used], ".", color=MEASURED)
+    if np.all(np.isfinite([x[used], y[used]])):
+        axes.plot(x[used], np.polynomial.Polynomial.fit(x[used], y[used], 1)(x[used]), color=FITTED)
+    early = ~used & (x >= 0) & (x <= np.max(x[used])) & (y >= 0)
+    axes.plot(x[early], y[early], ".", color=UNUSED)
+    return figure
+
+
+def fits(
+    time: Array, weights: Array, titles: Sequence[str], measured: Array, fitted: Array, unit: str
+) -> Figure:
+    """A panel for each curve (curves, frames), over one of its weighted residuals."""
+    used, rows = weights > 0, -(-len(titles) // _COLUMNS)
+    height = 2.75 * rows
+    figure = Figure((WIDTH, height))
+    for i, (title, points, line) in enumerate(zip(titles, measured, fitted, strict=True)):
+        row, column = divmod(i, _COLUMNS)
+        left, bottom, width = (column + 0.25) / _COLUMNS, (rows - row - 1) / rows, 0.73 / _COLUMNS
+        upper = figure.add_axes((left, bottom + 1.0 / height, width, 1.3 / height), title=title)
+        lower = figure.add_axes((left, bottom + 0.45 / height, width, 0.45 / height), xlabel=TIME)
+        upper.plot(time[~used], points[~used], ".", color=UNUSED)
+        upper.plot(time[used], points[used], ".", color=MEASURED)
+        upper.plot(
+            time[used], line[used], "-" if used.sum() > 1 else "_", color=FITTED, linewidth=1.3
+        )
+        lower.axhline(0, color=FITTED, linewidth=0.8)
+        lower.plot(time[used], (np.sqrt(weights) * (points - line))[used], ".", color=MEASURED)
+        upper.set_xticks([])
+        lower.set_xlim(upper.get_xlim())
+        upper.yaxis.set_major_locator(MaxNLocator(4))
+        if column == 0:
+            upper.set_ylabel(unit)
+            lower.set_ylabel("Residual")
+    return figure
+
+
+def residual_map(weights: Array, measured: Array, fitted: Array) -> Figure:
+    """Every curve's weighted residuals, each scaled to unit root mean square."""
+    residuals = np.where(weights > 0, np.sqrt(weights) * (measured - fitted), np.nan)
+    with np.errstate(all="ignore"):
+        residuals /= np.sqrt(np.nansum(residuals**2, axis=1, keepdims=True) / (weights > 0).sum())
+    figure = Figure((WIDTH, 2.8), layout="constrained")
+    axes = figure.add_subplot(xlabel="Row of the table", ylabel="Frame")
+    extent = (0.5, len(measured) + 0.5, 0.5, len(weights) + 0.5)
+    picture = axes.imshow(
+        residuals.T, "RdBu_r", vmin=-3, vmax=3, origin="lower", extent=extent, aspect="auto"
+    )
+    figure.colorbar(picture, label="Residual / its RMS", pad=0.01)
+    return figure

@@ -1,0 +1,97 @@
+"""Slices of maps, in neurological orientation, with colour bars."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib import colormaps
+from matplotlib.colorbar import Colorbar
+from matplotlib.colors import ListedColormap
+from matplotlib.figure import Figure
+from nibabel import affines, orientations
+
+from gpukin.core.arrays import Array
+from gpukin.report.style import WIDTH
+
+_AXIAL_SLICES = 5
+_CATEGORY_COLOURS = ("#dfe6ee", "#4c78a8", "#e45756", "#f2b134", "#b279a2", "#54a24b")
+
+
+class Slicer:
+    """Draws the same slices of any map of the voxels in a mask.
+
+    The coronal, the sagittal and one axial slice pass through the centre of `focus`, a weight for
+    each of those voxels.
+    """
+
+    def __init__(self, mask: Array, affine: Array, focus: Array) -> None:
+        turn = orientations.io_orientation(affine)
+        self._size = affines.voxel_sizes(affine)[np.argsort(turn[:, 0])]
+        number = np.zeros(mask.size, np.int32)  # of each voxel among those in the mask, from 1
+        number[mask.ravel(order="F")] = np.arange(1, len(focus) + 1)
+        volume = orientations.apply_orientation(number.reshape(mask.shape, order="F"), turn)
+        hot = np.append(False, focus)[volume]
+        used = [np.flatnonzero(volume.any(axis=_others(axis))) for axis in range(3)]
+        centre = [int(np.argmax(hot.sum(axis=_others(axis)))) for axis in range(3)]
+        box = [slice(along[0], along[-1] + 1) for along in used]
+
+        axial = used[2][np.linspace(0, len(used[2]) - 1, _AXIAL_SLICES + 2).astype(int)[1:-1]]
+        axial[np.argmin(np.abs(axial - centre[2]))] = centre[2]
+        cuts = [(2, int(z)) for z in np.unique(axial)] + [(1, centre[1]), (0, centre[0])]
+        self._planes: list[tuple[int, Array]] = []
+        for axis, index in cuts:
+            plane = volume[(*box[:axis], index, *box[axis + 1 :])].T
+            if min(plane.shape) > 1 or not self._planes:
+                self._planes.append((axis, plane.copy()))
+
+    def values(
+        self, values: Array, limits: tuple[float, float], label: str, colours: str
+    ) -> Figure:
+        low, high = limits
+        return self._draw(values, colormaps[colours], low, high, label=label, extend="both")[0]
+
+    def categories(self, codes: Array, names: Mapping[int, str]) -> Figure:
+        """`names` has the codes from 0 upwards."""
+        colours = ListedColormap(_CATEGORY_COLOURS[: len(names)])
+        figure, bar = self._draw(codes, colours, -0.5, len(names) - 0.5)
+        bar.set_ticks(list(names), labels=list(names.values()))
+        return figure
+
+    def _draw(
+        self, values: Array, colours: Any, low: float, high: float, **bar: Any
+    ) -> tuple[Figure, Colorbar]:
+        extents = np.array([self._size[list(_others(a))] * p.shape[::-1] for a, p in self._planes])
+        margin, widths = 1.2, extents[:, 0] * 1.06
+        inches = min((WIDTH - margin) / widths.sum(), 2.4 / extents[:, 1].max(), 2.4 / widths.max())
+        width, height = widths.sum() * inches + margin, max(extents[:, 1].max() * inches, 1.2) + 0.1
+        figure = Figure((width, height))
+        axes = figure.add_axes(
+            (0, 0, 1 - margin / width, 1), facecolor="black", xticks=[], yticks=[]
+        )
+        colours = colours.with_extremes(bad="black")
+        for left, (across, up), (axis, plane) in zip(
+            np.cumsum(widths) - widths / 1.03, extents, self._planes, strict=True
+        ):
+            picture = axes.imshow(
+                np.where(plane > 0, values[plane - 1], np.nan),
+                colours,
+                vmin=low,
+                vmax=high,
+                origin="lower",
+                extent=(left, left + across, -up / 2, up / 2),
+                interpolation="nearest",
+                aspect="auto",
+            )
+            for x, side, align in zip(
+                (0, across), "PA" if axis == 0 else "LR", ("left", "right"), strict=True
+            ):
+                axes.text(
+                    left + x, 0.46 * height / inches, side, color="w", ha=align, va="top", size=7
+                )
+        axes.set(xlim=(0, widths.sum()), ylim=(-height / inches / 2, height / inches / 2))
+        bar_axes = figure.add_axes((1 - (margin - 0.08) / width, 0.05, 0.12 / width, 0.9))
+        return figure, figure.colorbar(picture, cax=bar_axes, **bar)
+
+
+def _others(axis: int) -> tuple[int, ...]:
+    return tuple(other for other in range(3) if other != axis)

@@ -1,0 +1,43 @@
+"""Simulate a scan, save it as PET-BIDS, and fit it as a user would."""
+
+import json
+from pathlib import Path
+
+import nibabel as nib
+
+from gpukin.io.staging import staged, writing_to
+from gpukin.io.table import format_table
+from gpukin.simulate.phantom import REGIONS, Phantom, simulate_phantom
+from gpukin.workflows.fit import fit_files
+from gpukin.workflows.options import FitOptions, Stage, quietly
+
+
+def save_phantom(phantom: Phantom, folder: Path) -> tuple[Path, Path]:
+    """Gives the paths of the scan and of its labels."""
+    scan, labels = "sub-demo_pet", "sub-demo_dseg"
+    sidecar = {
+        "TracerName": "simulated",
+        "TracerRadionuclide": "C11",
+        "Units": "Bq/mL",
+        "InjectionStart": 0,
+        "ImageDecayCorrected": True,
+        "FrameTimesStart": (phantom.frames.start * 60).tolist(),
+        "FrameDuration": (phantom.frames.duration * 60).tolist(),
+    }
+    lookup = format_table({"index": range(1, len(REGIONS) + 1), "name": REGIONS})
+    with staged(folder) as stage, writing_to(folder):
+        for name, data in ((scan, phantom.activity), (labels, phantom.labels)):
+            nib.save(nib.Nifti1Image(data, phantom.affine), stage / f"{name}.nii.gz")
+        (stage / f"{scan}.json").write_text(json.dumps(sidecar, indent=2), encoding="utf-8")
+        (stage / f"{labels}.tsv").write_text(lookup, encoding="utf-8")
+    return folder / f"{scan}.nii.gz", folder / f"{labels}.nii.gz"
+
+
+def run_demo(folder: Path, backend: str = "auto", stage: Stage = quietly) -> list[str]:
+    scan, labels = save_phantom(simulate_phantom(), folder / "scan")
+    options = FitOptions(labels=labels, reference="Cerebellum", backend=backend)
+    truth = ", ".join(f"{name} {bpnd:g}" for name, (_, bpnd) in REGIONS.items())
+    return [
+        f"Simulated {scan}. True BPND, before the scanner's blur: {truth}.",
+        *fit_files("srtm2", scan, folder, options, stage),
+    ]

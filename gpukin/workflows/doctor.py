@@ -1,0 +1,23 @@
+"""Explain which backends work here."""
+
+import platform
+
+from gpukin.core.version import __version__
+from gpukin.engine.backends import BACKENDS, probe
+from gpukin.engine.cache import cache_folder
+
+
+def diagnose() -> list[str]:
+    found = {name: probe(name) for name in BACKENDS}
+    chosen = next(name for name, one in found.items() if not isinstance(one, str))
+    return [
+        f"gpukin {__version__}, Python {platform.python_version()}, {platform.platform()}",
+        *(
+            f"{name:6} missing: {one}"
+            if isinstance(one, str)
+            else f"{name:6} works: {one.description}"
+            for name, one in found.items()
+        ),
+        f"auto   uses {chosen}",
+        f"Compiled kernels are kept in {cache_folder()}",
+    ]

@@ -1,0 +1,207 @@
+"""What the report of a fit shows."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.fit import Fit
+from gpukin.core.status import Status, count_statuses
+from gpukin.io.bids import stem
+from gpukin.models.registry import PARAMETERS
+from gpukin.report import curves as figures
+from gpukin.report.page import Grid, Picture, Section, render
+from gpukin.report.slices import Slicer
+from gpukin.report.style import styled
+from gpukin.solvers.graphical import Graphical
+from gpukin.workflows.analysis import Analysis
+from gpukin.workflows.options import Stage
+from gpukin.workflows.results import region_columns
+from gpukin.workflows.scan import Regions, Voxels
+
+_MOST_PANELS = 16
+_PERCENTILES = (5, 25, 50, 75, 90, 98, 99.5)
+_FIT_CAPTION = (
+    "Points are measured and the line is fitted; grey frames are not fitted. "
+    "Residuals are multiplied by the square root of the frame's weight."
+)
+
+
+def fit_report(analysis: Analysis, stage: Stage) -> str:
+    progress, sections = stage("Drawing the report", 6), []
+    with styled():
+        for section in _sections(analysis):
+            sections.append(section)
+            if progress:
+                progress(1)
+    title = f"{analysis.model.label} fit of {stem(analysis.scan.path)}"
+    return render(
+        title, [analysis.model.equation, *analysis.summary()], analysis.scan.notes, sections
+    )
+
+
+def _sections(analysis: Analysis) -> Iterator[Section]:
+    scan = analysis.scan
+    if scan.voxels and analysis.voxel_fit:
+        yield _maps(scan.voxels, analysis.voxel_fit)
+        yield _voxel_fits(analysis, scan.voxels, analysis.voxel_fit)
+    if scan.regions and analysis.region_fit:
+        yield _regions(analysis, scan.regions, analysis.region_fit)
+    yield _statuses(analysis)
+    yield _inputs(analysis)
+    yield _settings(analysis)
+
+
+def _maps(voxels: Voxels, fit: Fit) -> Section:
+    trusted = _trusted(fit)
+    main = np.where(trusted, next(iter(fit.values())), -np.inf)
+    focus = trusted & (main >= _percentiles(main[trusted], [99])[0])
+    slicer = Slicer(voxels.mask.reshape(voxels.image.shape, order="F"), voxels.image.affine, focus)
+    section = Section(
+        "Maps",
+        "The subject's left is on the left. Black is outside the mask or has no estimate. Colours "
+        "span the 1st to the 99.5th percentile of the voxels whose status is ok; the files are "
+        "not clipped.",
+    )
+    spread = {}
+    for name, values in fit.items():
+        meaning, unit = PARAMETERS[name]
+        low, *spread[name], high = _percentiles(values[trusted], [1, 5, 50, 95, 99.5])
+        colours = "inferno" if not section.pictures else "viridis"
+        figure = slicer.values(
+            values, np.nan_to_num([low, high]).tolist(), f"{name} ({unit})", colours
+        )
+        section.pictures.append(Picture.of(figure, f"{name}: {meaning}."))
+    names = {status.value: status.label for status in Status if status != Status.OUTSIDE_MASK}
+    section.pictures.append(
+        Picture.of(slicer.categories(fit.status, names), "Status of each voxel.")
+    )
+    columns = dict(
+        zip(
+            ("5th percentile", "Median", "95th percentile"),
+            np.transpose([*spread.values()]),
+            strict=True,
+        )
+    )
+    section.tables.append(Grid.of({"Voxels that are ok": map(_with_unit, spread), **columns}))
+    return section
+
+
+def _voxel_fits(analysis: Analysis, voxels: Voxels, fit: Fit) -> Section:
+    name, main = next(iter(fit.items()))
+    candidates = np.flatnonzero(_trusted(fit))
+    ranks = np.unique((np.array(_PERCENTILES) / 100 * len(candidates)).astype(int))
+    chosen = (
+        candidates[np.argpartition(main[candidates], ranks)[ranks]]
+        if candidates.size
+        else candidates
+    )
+    places = np.unravel_index(np.flatnonzero(voxels.mask)[chosen], voxels.image.shape, order="F")
+    titles = [
+        "Mean of the mask",
+        *(f"Voxel {x}, {y}, {z}" for x, y, z in zip(*places, strict=True)),
+    ]
+    curves = np.vstack([analysis.scan.mean, voxels.curves[chosen]])
+    picture = _fit_picture(analysis, titles, curves, analysis.model.fit(curves, fit.backend))
+    text = f"The mean curve, then single voxels from low to high {name}, chosen by rank alone."
+    return Section("Voxel fits", text, [picture])
+
+
+def _regions(analysis: Analysis, regions: Regions, fit: Fit) -> Section:
+    name, main = next(iter(fit.items()))
+    section, shown = Section("Regions"), np.arange(len(main))
+    if len(shown) > _MOST_PANELS:
+        shown = np.argsort(main)[np.linspace(0, len(main) - 1, _MOST_PANELS).astype(int)]
+        section.text = f"{_MOST_PANELS} regions from low to high {name}, then the residuals of all."
+    titles = [regions.names[i] for i in shown]
+    section.pictures.append(
+        _fit_picture(analysis, titles, regions.curves[shown], fit.select(shown))
+    )
+    if section.text:
+        model = analysis.model
+        figure = figures.residual_map(model.weights, regions.curves, model.predict(fit))
+        caption = "A band across the regions points to motion, or to a model that does not fit."
+        section.pictures.append(Picture.of(figure, caption))
+    columns = region_columns(regions, fit)
+    section.tables.append(Grid.of({_with_unit(name): values for name, values in columns.items()}))
+    return section
+
+
+def _fit_picture(analysis: Analysis, titles: list[str], curves: Array, fit: Fit) -> Picture:
+    model, (name, main) = analysis.model, next(iter(fit.items()))
+    titles = [
+        f"{title:.36}\n{name} {value:.3g}" + (f", {Status(code).label}" if code else "")
+        for title, value, code in zip(titles, main, fit.status, strict=True)
+    ]
+    fitted = model.predict(fit)
+    figure = figures.fits(
+        model.frames.mid, model.weights, titles, curves, fitted, _activity(analysis)
+    )
+    return Picture.of(figure, _FIT_CAPTION)
+
+
+def _statuses(analysis: Analysis) -> Section:
+    fits = {"Voxels": analysis.voxel_fit, "Regions": analysis.region_fit}
+    counts = {what: count_statuses(fit.status) for what, fit in fits.items() if fit}
+    listed = [status for status in Status if status != Status.OUTSIDE_MASK]
+    columns: dict[str, list[object]] = {
+        "Status": [status.label for status in listed],
+        **{what: [count.get(status, 0) for status in listed] for what, count in counts.items()},
+        "Meaning": [status.meaning for status in listed],
+    }
+    return Section("Status", tables=[Grid.of(columns)])
+
+
+def _inputs(analysis: Analysis) -> Section:
+    scan, model = analysis.scan, analysis.model
+    shown = {"Reference": scan.reference, "High binding": scan.high_binding, "Mean": scan.mean}
+    curves = {name: curve for name, curve in shown.items() if curve is not None}
+    time = model.frames.mid
+    pictures = [
+        Picture.of(figures.lines(time, curves, _activity(analysis)), "The scan's main curves."),
+        Picture.of(figures.lines(time, {"": model.weights}, "Weight"), "The weight of each frame."),
+    ]
+    if isinstance(plot := model.problem.solver, Graphical):
+        with np.errstate(all="ignore"):
+            x, y = (axis[:, 0] for axis in plot.points(scan.high_binding[:, None]))
+        figure = figures.straight_line(
+            x, y, model.weights > 0, ("∫input / C (min)", "∫C / C (min)")
+        )
+        pictures.append(
+            Picture.of(figure, "Logan plot of the high-binding curve; grey is before t*.")
+        )
+    return Section("Inputs", pictures=pictures)
+
+
+def _settings(analysis: Analysis) -> Section:
+    frames, voxels = analysis.model.frames, analysis.scan.voxels
+    rows = {
+        "model": analysis.model.label,
+        **analysis.inputs,
+        **({"mask": "made from the data"} if voxels and voxels.made_mask else {}),
+        "frames": f"{len(frames)}, from {frames.start[0]:g} to {frames.end[-1]:g} min",
+        "half-life": f"{frames.half_life:g} min" if frames.half_life else "unknown",
+        **{name: str(setting) for name, setting in analysis.settings.items()},
+        "backend": analysis.backend,
+    }
+    return Section("Settings", tables=[Grid.of({"Setting": rows, "Value": rows.values()})])
+
+
+def _trusted(fit: Fit) -> Array:
+    """The voxels that are ok; failing any, those with an estimate."""
+    ok = fit.status == Status.OK
+    return np.asarray(ok if ok.any() else np.isfinite(next(iter(fit.values()))))
+
+
+def _percentiles(values: Array, ranks: list[float]) -> Array:
+    finite = values[np.isfinite(values)]
+    return np.percentile(finite, ranks) if finite.size else np.full(len(ranks), np.nan)
+
+
+def _activity(analysis: Analysis) -> str:
+    return f"Activity ({analysis.scan.sidecar.units or 'units not given'})"
+
+
+def _with_unit(name: str) -> str:
+    unit = PARAMETERS.get(name, ("", "unitless"))[1]
+    return name if unit == "unitless" else f"{name} ({unit})"

@@ -1,0 +1,47 @@
+"""A generous mask of the head, from the time-averaged image."""
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.errors import InputError
+
+_SHARE = 0.1
+
+
+def head_mask(mean: Array) -> Array:
+    """Voxels above a tenth of the 98th percentile, without lone specks and with holes filled."""
+    positive = mean[mean > 0]
+    if not positive.size:
+        raise InputError("no voxel has any activity. Check that it is the right file.")
+    threshold = _SHARE * np.percentile(positive[:: positive.size // 200_000 + 1], 98)
+    core = mean > threshold
+    core &= _neighbourhood_mean(mean) > threshold
+    if not core.any():
+        raise InputError("no head was found in it. Give --mask.")
+    enclosed = np.ones_like(core)
+    for axis in np.flatnonzero(np.array(core.shape) > 2):
+        enclosed &= _between(core, int(axis))
+    return np.asarray(core | enclosed)
+
+
+def _neighbourhood_mean(volume: Array) -> Array:
+    """Over 3 x 3 x 3 voxels. SciPy's filters take longer to import than the rest takes to run."""
+    for axis in range(volume.ndim):
+        source = np.moveaxis(volume, axis, 0)
+        total = source.copy(order="K")
+        total[1:] += source[:-1]
+        total[:-1] += source[1:]
+        total[0] += source[0]
+        total[-1] += source[-1]
+        volume = np.moveaxis(total, 0, axis)
+    volume /= 3**volume.ndim
+    return volume
+
+
+def _between(core: Array, axis: int) -> Array:
+    """Whether a voxel has some of the core on both sides along an axis."""
+    before, after = (np.moveaxis(core.copy(order="K"), axis, 0) for _ in range(2))
+    for step in range(1, len(before)):
+        before[step] |= before[step - 1]
+        after[-step - 1] |= after[-step]
+    return np.moveaxis(before & after, 0, axis)

@@ -1,0 +1,111 @@
+"""Write an analysis as maps, a table and their sidecars."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from gpukin.core.arrays import Array, spans
+from gpukin.core.errors import InputError
+from gpukin.core.fit import Fit
+from gpukin.core.status import Status, count_statuses
+from gpukin.core.version import __version__
+from gpukin.engine.task import spread, thread_count
+from gpukin.io.bids import ResultNames
+from gpukin.io.nifti import write_volume
+from gpukin.io.sidecar import read_json
+from gpukin.io.table import format_table
+from gpukin.models.registry import PARAMETERS
+from gpukin.workflows.analysis import Analysis
+from gpukin.workflows.options import Stage
+from gpukin.workflows.scan import Regions, Voxels
+
+
+def write_results(folder: Path, names: ResultNames, analysis: Analysis, stage: Stage) -> None:
+    scan = analysis.scan
+    if scan.voxels and analysis.voxel_fit:
+        _write_maps(folder, names, analysis, scan.voxels, analysis.voxel_fit, stage)
+    if scan.regions and analysis.region_fit:
+        columns = region_columns(scan.regions, analysis.region_fit)
+        (folder / f"{names.table}.tsv").write_text(format_table(columns), encoding="utf-8")
+        about = {name: _describe(name) for name in analysis.region_fit}
+        _write_json(
+            folder / f"{names.table}.json", about | _provenance(analysis, analysis.region_fit)
+        )
+
+
+def region_columns(regions: Regions, fit: Fit) -> dict[str, list[object]]:
+    return {
+        "name": list(regions.names),
+        **{name: list(values) for name, values in fit.items()},
+        "status": [Status(code).label for code in fit.status],
+    }
+
+
+def protect_others(folder: Path, stage: Path, source: Path) -> None:
+    """Refuse to replace results that came from a different input with the same entities."""
+    for sidecar in (folder / new.name for new in stage.glob("*.json")):
+        if sidecar.is_file():
+            earlier = read_json(sidecar).get("Inputs", {}).get("input", source.name)
+            if earlier != source.name:
+                raise InputError(
+                    f"{sidecar}: these are results of {earlier}, which those of {source.name} "
+                    "would replace. Choose another output folder."
+                )
+
+
+def _write_maps(
+    folder: Path, names: ResultNames, analysis: Analysis, voxels: Voxels, fit: Fit, stage: Stage
+) -> None:
+    volumes: list[tuple[str, Array, float, Mapping[str, object]]] = [
+        (names.map(name), values, np.nan, _describe(name)) for name, values in fit.items()
+    ]
+    volumes.append((names.status, fit.status, Status.OUTSIDE_MASK, {"Description": "Status"}))
+    if voxels.made_mask:
+        volumes.append((names.mask, np.ones_like(fit.status), 0, {"Description": "Head mask"}))
+    provenance = _provenance(analysis, fit)
+
+    def write(span: slice) -> None:
+        name, values, outside, about = volumes[span.start]
+        write_volume(folder / f"{name}.nii.gz", voxels.image, voxels.mask, values, outside)
+        _write_json(folder / f"{name}.json", {**about, **provenance})
+
+    spread(write, spans(len(volumes), 1), thread_count(), stage("Writing", len(volumes)))
+    lookup: dict[str, list[object]] = {
+        "index": [status.value for status in Status],
+        "name": [status.label for status in Status],
+        "description": [status.meaning for status in Status],
+    }
+    (folder / f"{names.status}.tsv").write_text(format_table(lookup), encoding="utf-8")
+
+
+def _describe(parameter: str) -> dict[str, str]:
+    return dict(zip(("Description", "Units"), PARAMETERS[parameter], strict=True))
+
+
+def _provenance(analysis: Analysis, fit: Fit) -> dict[str, object]:
+    model, settings = analysis.model, analysis.settings
+    return {
+        "ModelName": model.label,
+        "ModelEquation": model.equation,
+        "SoftwareName": "gpukin",
+        "SoftwareVersion": __version__,
+        "Backend": fit.backend,
+        "Seed": None,
+        "Inputs": analysis.inputs,
+        "Settings": {name: setting.value for name, setting in settings.items()},
+        "SettingUnits": {name: setting.unit for name, setting in settings.items() if setting.unit},
+        "SettingOrigins": {name: setting.origin for name, setting in settings.items()},
+        "StatusCounts": {status.label: n for status, n in count_statuses(fit.status).items()},
+        "Notes": analysis.scan.notes,
+        "RadionuclideHalfLife": model.frames.half_life and round(model.frames.half_life * 60, 6),
+        "InjectionStart": 0,
+        "FrameTimesStart": np.round(model.frames.start * 60, 6).tolist(),
+        "FrameDuration": np.round(model.frames.duration * 60, 6).tolist(),
+        "FrameWeights": model.weights.tolist(),
+    }
+
+
+def _write_json(path: Path, fields: Mapping[str, object]) -> None:
+    path.write_text(json.dumps(fields, indent=2) + "\n", encoding="utf-8")
