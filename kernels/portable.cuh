@@ -12,7 +12,7 @@ using index_t = long long;  // a total-body scan has more than 2^31 values
 #ifdef __CUDACC__
 
 #define KERNEL extern "C" __global__ void
-#define DEVICE static __device__ __forceinline__
+#define DEVICE __device__ __forceinline__
 #define UNROLL PRAGMA(unroll)
 #define UNROLL_BY(count) PRAGMA(unroll count)
 // Arrays stay in registers only if every loop over them is unrolled. Long scans would not fit.

@@ -1,5 +1,7 @@
 """Curves with known parameters, from an ODE solver that shares no code with the models."""
 
+from functools import cache
+
 import numpy as np
 from scipy.integrate import solve_ivp
 
@@ -18,6 +20,8 @@ def schedule(*blocks, start=0.0):
 SCHEDULES = {
     14: schedule((2, 60), (2, 120), (4, 240), (6, 600)),
     33: schedule((6, 15), (3, 30), (3, 60), (4, 120), (17, 300)),
+    64: schedule((12, 10), (8, 30), (44, 120)),
+    90: schedule((90, 60)),
     356: schedule((356, 16)),
 }
 FRAMES = SCHEDULES[33]
@@ -48,6 +52,7 @@ def tissue(frames, K1, k2, k3=0.0, k4=0.0, source=plasma):
     return ((areas[:, 1] - areas[:, 0]) / frames.duration).reshape(*shape, len(frames))
 
 
+@cache
 def reference(frames):
     return tissue(frames, 0.1, K2PRIME)
 
@@ -61,3 +66,9 @@ def noisy(frames, curves, level, rng):
     spread = np.sqrt(2 ** (frames.mid / HALF_LIFE) / frames.duration)
     scale = level * np.mean(curves, axis=-1, keepdims=True) / np.median(spread)
     return curves + scale * spread * rng.standard_normal(np.shape(curves))
+
+
+def running_integral(frames, curves):
+    """Earlier frames and half of the frame itself, for a scan without gaps."""
+    areas = curves * frames.duration
+    return np.cumsum(areas, axis=-1) - areas / 2

@@ -14,9 +14,7 @@ from gpukin.workflows.options import Stage, quietly
 
 
 def run(workflow: Callable[[Stage], list[str]]) -> None:
-    signal.signal(
-        signal.SIGTERM, signal.default_int_handler
-    )  # so that schedulers get a clean-up too
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop cleans up too
     try:
         with _progress_bar() as stage:
             lines = workflow(stage)

@@ -1,5 +1,8 @@
 """The models by command-line name, and what their parameters mean."""
 
+from inspect import signature
+from typing import Any
+
 from gpukin.core.errors import InputError, suggest
 from gpukin.models.logan import LoganRef
 from gpukin.models.model import Model
@@ -35,3 +38,9 @@ def find_model(name: str) -> type[Model]:
     if name.lower() not in MODELS:
         raise InputError(f"there is no model {name!r}. {suggest(name, MODELS)}")
     return MODELS[name.lower()]
+
+
+def construct(kind: type[Model], **offered: Any) -> Model:
+    """The model, given those of the offered arguments that its constructor names."""
+    needs = signature(kind).parameters
+    return kind(**{name: value for name, value in offered.items() if name in needs})

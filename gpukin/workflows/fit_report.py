@@ -199,7 +199,8 @@ def _percentiles(values: Array, ranks: list[float]) -> Array:
 
 
 def _activity(analysis: Analysis) -> str:
-    return f"Activity ({analysis.scan.sidecar.units or 'units not given'})"
+    units = analysis.scan.sidecar.units
+    return f"Activity ({units})" if units else "Activity"
 
 
 def _with_unit(name: str) -> str:

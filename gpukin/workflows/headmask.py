@@ -15,7 +15,7 @@ def head_mask(mean: Array) -> Array:
         raise InputError("no voxel has any activity. Check that it is the right file.")
     threshold = _SHARE * np.percentile(positive[:: positive.size // 200_000 + 1], 98)
     core = mean > threshold
-    core &= _neighbourhood_mean(mean) > threshold
+    core &= _neighbourhood_sum(_neighbourhood_sum(mean) > 27 * threshold)
     if not core.any():
         raise InputError("no head was found in it. Give --mask.")
     enclosed = np.ones_like(core)
@@ -24,8 +24,8 @@ def head_mask(mean: Array) -> Array:
     return np.asarray(core | enclosed)
 
 
-def _neighbourhood_mean(volume: Array) -> Array:
-    """Over 3 x 3 x 3 voxels. SciPy's filters take longer to import than the rest takes to run."""
+def _neighbourhood_sum(volume: Array) -> Array:
+    """Over 3 x 3 x 3 voxels, which dilates a mask. SciPy's filters take longer to import."""
     for axis in range(volume.ndim):
         source = np.moveaxis(volume, axis, 0)
         total = source.copy(order="K")
@@ -34,7 +34,6 @@ def _neighbourhood_mean(volume: Array) -> Array:
         total[0] += source[0]
         total[-1] += source[-1]
         volume = np.moveaxis(total, 0, axis)
-    volume /= 3**volume.ndim
     return volume
 
 

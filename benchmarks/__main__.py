@@ -1,0 +1,29 @@
+"""Check results, then print each measured figure beside its target. Run it on an idle machine."""
+
+import argparse
+from importlib import import_module
+
+from benchmarks.timing import one_pass
+from gpukin.engine.backends import BACKENDS, probe
+from gpukin.models.registry import MODELS
+
+PARTS = ["models", "commands", "gpu"]
+
+parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
+parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all that can run")
+parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS), metavar="MODEL")
+asked = parser.parse_args()
+if unknown := set(asked.parts) - set(PARTS):
+    parser.error(f"there is no part {unknown.pop()}")
+
+working = {name: found for name in BACKENDS if not isinstance(found := probe(name), str)}
+print(*(f"{name}: {backend.description}" for name, backend in working.items()), sep="\n")
+print(f"One pass takes {one_pass() * 1e9:.2f} ms.")
+missed = []
+for part in asked.parts or [one for one in PARTS if one != "gpu" or "cuda" in working]:
+    module = import_module(f"benchmarks.{part}")
+    print(f"\n{module.__doc__.splitlines()[0]}")
+    for row in module.run(asked.models):
+        print(row, flush=True)
+        missed += [row.what.strip()] * int(row.missed)
+print(f"\nMissed: {'; '.join(missed) or 'none'}.")

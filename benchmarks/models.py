@@ -1,0 +1,46 @@
+"""Each model through `model.fit`, warm, on a million voxels of 33 frames."""
+
+from functools import partial
+
+import numpy as np
+
+from benchmarks import cases
+from benchmarks.peers import peer
+from benchmarks.timing import Row, best, one_pass
+from gpukin.engine.backends import BACKENDS, probe
+
+TARGETS = {"mrtm": 2.5, "mrtm2": 2.5, "logan-ref": 2.5, "srtm": 6, "srtm2": 6}
+"""In passes, on cpu. Voxel-major input may take 2 more."""
+
+
+def run(names):
+    frames = cases.frames_of(33)
+    for name in names:
+        model, tacs = cases.model(name, frames), cases.curves(name, frames, 1_000_000)
+        target, times = TARGETS.get(name), {}
+        for backend in (one for one in BACKENDS if not isinstance(probe(one), str)):
+            cases.check(model, tacs, backend)
+            some = tacs[:5000] if backend == "numpy" else tacs
+            times[backend] = _per_voxel(model, some, backend)
+            yield _row(f"{name}, {backend}", times[backend], target if backend == "cpu" else None)
+            if backend == "cpu":
+                time = _per_voxel(model, np.ascontiguousarray(tacs), backend)
+                yield _row(f"{name}, cpu, voxel-major", time, target and target + 2)
+        if found := peer(name, model):
+            yield _against(name, *found, model, tacs[:100].astype(float), min(times.values()))
+
+
+def _per_voxel(model, tacs, backend):
+    return best(partial(model.fit, tacs, backend)) / len(tacs)
+
+
+def _row(what, seconds, target):
+    return Row(what, seconds / one_pass(), "passes", target, note=f"{1 / seconds:,.0f} voxels/s")
+
+
+def _against(name, tool, fit_one, model, tacs, own):
+    ours = next(iter(model.fit(tacs).values()))
+    apart = np.median(np.abs((1 + np.array([fit_one(tac) for tac in tacs])) / (1 + ours) - 1))
+    seconds = best(lambda: [fit_one(tac) for tac in tacs]) / len(tacs)
+    note = f"{1 / seconds:,.0f} voxels/s; results {apart:.1%} apart in the median"
+    return Row(f"{name}, against {tool}", seconds / own, "times faster", at_least=2, note=note)
