@@ -9,7 +9,7 @@ struct alignas(16) Family {
     float leading[FRAMES][LEADING];  // orthonormal: the fixed column, then the main directions
     float minor[FRAMES][MINOR];      // the other directions
     float series[TERMS][RANK];       // a member's coordinates
-    float slopes[TERMS][RANK];       // their derivatives by position
+    float slopes[RANK][TERMS];       // their derivatives by position
     float scales[TERMS][2];          // log of its length; its part along the fixed column
     float root_weight[FRAMES];
     float offset[FRAMES];            // a known part of every curve, weighted
@@ -55,17 +55,21 @@ DEVICE real rate_at(const Family& family, real position) {
     return exponential(family.centre + family.radius * position) - family.shift;
 }
 
-DEVICE Member member_at(const Family& family, real position) {
-    Member member{};
-    real log_length = splat(0.f), previous = position, chebyshev = splat(1.f);
-    UNROLL_BY(2) for (int t = 0; t < TERMS; ++t) {
-        UNROLL for (int j = 0; j < RANK; ++j) member.unit[j] += family.series[t][j] * chebyshev;
-        log_length += family.scales[t][0] * chebyshev;
-        member.lean += family.scales[t][1] * chebyshev;
-        const real next = 2.f * position * chebyshev - previous;
-        previous = chebyshev;
-        chebyshev = next;
+// The Chebyshev polynomials. Doubling their order, instead of stepping it, keeps the chain short.
+DEVICE void chebyshev(real x, real (&powers)[TERMS]) {
+    powers[0] = splat(1.f), powers[1] = x;
+    UNROLL for (int t = 2; t < TERMS; ++t) {
+        powers[t] = 2.f * powers[t / 2] * powers[t - t / 2] - powers[t % 2];
     }
-    member.inverse_length = exponential(-log_length);
+}
+
+DEVICE Member member_at(const Family& family, real position) {
+    Member member;
+    real powers[TERMS], scales[2];
+    chebyshev(position, powers);
+    project(family.series, powers, member.unit);
+    project(family.scales, powers, scales);
+    member.inverse_length = exponential(-scales[0]);
+    member.lean = scales[1];
     return member;
 }

@@ -4,22 +4,25 @@
 
 struct alignas(16) Design {
     Family family;
-    float grid[POINTS][SWEPT];  // members' first coordinates
-    float places[POINTS];       // their positions, ascending
-    float spacing;              // the widest step between positions
+    float grid[BATCHES][SWEPT][BATCH];  // members' first coordinates
+    float places[BATCHES][BATCH];       // their positions, ascending
+    float spacing;                      // the widest step between positions
 };
 
 // The score of a unit member is its dot product with the curve; its square is what it explains.
 DEVICE real sweep(const Design& design, const Reduced& curve, real& sign) {
-    real z[SWEPT], best = splat(0.f), position = splat(-1.f);
-    UNROLL for (int j = 0; j < SWEPT; ++j) z[j] = curve.z[j];
+    real best = splat(0.f), position = splat(-1.f);
     sign = splat(1.f);
-    UNROLL_BY(8) for (int k = 0; k < POINTS; ++k) {
-        const real score = dot(design.grid[k], z), merit = NONNEGATIVE ? score : magnitude(score);
-        const mask better = merit > best;
-        best = larger_size(best, merit);
-        position = select(better, splat(design.places[k]), position);
-        if (!NONNEGATIVE) sign = select(better, score, sign);
+    UNROLL_BY(1) for (int batch = 0; batch < BATCHES; ++batch) {
+        real scores[BATCH];
+        project(design.grid[batch], curve.z, scores);
+        UNROLL for (int k = 0; k < BATCH; ++k) {
+            const real merit = NONNEGATIVE ? scores[k] : magnitude(scores[k]);
+            const mask better = merit > best;
+            best = larger_size(best, merit);
+            position = select(better, splat(design.places[batch][k]), position);
+            if (!NONNEGATIVE) sign = select(better, scores[k], sign);
+        }
     }
     return position;
 }
@@ -29,7 +32,7 @@ DEVICE real sweep(const Design& design, const Reduced& curve, real& sign) {
 DEVICE mask refine(const Design& design, const Reduced& curve, real sign, real& position) {
     real z[RANK], slope_series[TERMS];
     UNROLL for (int j = 0; j < RANK; ++j) z[j] = select(sign < 0.f, -curve.z[j], curve.z[j]);
-    UNROLL for (int t = 0; t < TERMS; ++t) slope_series[t] = dot(design.family.slopes[t], z);
+    project(design.family.slopes, z, slope_series);
 
     real low = larger(position - design.spacing, splat(-1.f));
     real high = smaller(position + design.spacing, splat(1.f));
@@ -49,7 +52,9 @@ DEVICE mask refine(const Design& design, const Reduced& curve, real sign, real& 
         const real newton = position - slope / bend;
         const mask trusted = (bend < 0.f) & (newton >= low) & (newton <= high);
         const real next = select(trusted, newton, 0.5f * (low + high));
-        const mask moving = magnitude(next - position) > TOLERANCE;
+        // A Newton step leaves an error of about its own square.
+        const mask moving = magnitude(next - position) >
+                            select(trusted, splat(1e-3f), splat(1e-5f));
         position = select(active, next, position);
         active = active & moving;
     }

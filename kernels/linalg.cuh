@@ -8,13 +8,20 @@ DEVICE real dot(const T (&a)[N], const real (&b)[N]) {
     return sum;
 }
 
-// The first N columns of a table with a row per frame, each dotted with a curve.
-template <int N, int COLUMNS_>
-DEVICE void project(const float (&table)[FRAMES][COLUMNS_], const real (&curve)[FRAMES],
-                    real (&out)[N]) {
-    UNROLL for (int j = 0; j < N; ++j) out[j] = splat(0.f);
-    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
-        UNROLL for (int j = 0; j < N; ++j) out[j] += table[f][j] * curve[f];
+// Each column of a table, dotted with a vector. Independent sums hide the latency of any one.
+template <int ROWS, int N, int LENGTH>
+DEVICE void project(const float (&table)[ROWS][N], const real (&vector)[LENGTH], real (&out)[N]) {
+    constexpr int BLOCKS = (N + SUMS - 1) / SUMS, WIDTH = (N + BLOCKS - 1) / BLOCKS;
+    UNROLL for (int first = 0; first < N; first += WIDTH) {
+        real sums[WIDTH] = {};
+        UNROLL_ROWS(ROWS) for (int r = 0; r < ROWS; ++r) {
+            UNROLL for (int j = 0; j < WIDTH; ++j) {
+                if (first + j < N) sums[j] += table[r][first + j] * vector[r];
+            }
+        }
+        UNROLL for (int j = 0; j < WIDTH; ++j) {
+            if (first + j < N) out[first + j] = sums[j];
+        }
     }
 }
 

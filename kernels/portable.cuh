@@ -8,6 +8,7 @@
 using index_t = long long;  // a total-body scan has more than 2^31 values
 
 #define PRAGMA(text) _Pragma(#text)
+#define UNROLL_FRAMES UNROLL_ROWS(FRAMES)
 
 #ifdef __CUDACC__
 
@@ -16,11 +17,8 @@ using index_t = long long;  // a total-body scan has more than 2^31 values
 #define UNROLL PRAGMA(unroll)
 #define UNROLL_BY(count) PRAGMA(unroll count)
 // Arrays stay in registers only if every loop over them is unrolled. Long scans would not fit.
-#if FRAMES <= 64
-#define UNROLL_FRAMES UNROLL
-#else
-#define UNROLL_FRAMES UNROLL_BY(4)
-#endif
+#define UNROLL_ROWS(count) UNROLL_BY((count <= 64 ? count : 4))
+constexpr int SUMS = 32;  // how many running sums to hold in registers at once
 
 using real = float;
 using mask = bool;
@@ -73,7 +71,8 @@ constexpr int LANES = 4;
 #define DEVICE static inline __attribute__((always_inline))
 #define UNROLL PRAGMA(GCC unroll 64)
 #define UNROLL_BY(count) PRAGMA(GCC unroll count)
-#define UNROLL_FRAMES UNROLL_BY(3)
+#define UNROLL_ROWS(count) UNROLL_BY(3)
+constexpr int SUMS = LANES == 16 ? 24 : 12;
 
 typedef float real __attribute__((vector_size(4 * LANES)));
 typedef int mask __attribute__((vector_size(4 * LANES)));

@@ -14,7 +14,8 @@ from gpukin.solvers.solver import orthonormalise, squares
 
 _NODES = chebyshev.chebpts1(80)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1))
-_ACCURACY = 1e-6  # of a unit member, both in rank and in terms: ten float32 roundings
+_ACCURACY = 1e-6  # of a unit member's series: ten float32 roundings
+_SPAN_ACCURACY = 3e-5  # what is left out of the span moves an estimate by this share of its error
 _LEADING = 4
 _ROUND = 4  # sizes are rounded up to this, so that similar scans share a compiled kernel
 
@@ -103,7 +104,7 @@ class Family:
             "leading": basis[:, :_LEADING],
             "minor": basis[:, _LEADING:],
             "series": self.series,
-            "slopes": self.slopes,
+            "slopes": self.slopes.T,
             "scales": self._scales,
             "root_weight": self._root,
             "offset": self._offset,
@@ -134,7 +135,7 @@ class Family:
         coordinates = directions.T @ (free / length)
         self._beyond = np.sqrt(np.cumsum(coordinates[::-1] ** 2, axis=0)[::-1].max(axis=1))
 
-        needed = self.rank_for(_ACCURACY)
+        needed = self.rank_for(_SPAN_ACCURACY)
         rank = max(needed + needed % 2, _LEADING)
         self._span = np.pad(directions[:, :needed], ((0, 0), (0, rank - needed)))
         values = np.vstack([self._span.T @ (free / length), np.log(length), along / length])

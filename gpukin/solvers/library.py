@@ -6,7 +6,7 @@ from numpy.polynomial import chebyshev
 from gpukin.core.arrays import Array
 from gpukin.core.status import Status
 from gpukin.solvers.family import Family
-from gpukin.solvers.solver import Solution, Solver, dots, insignificant, resolved, squares
+from gpukin.solvers.solver import Solution, Solver, batched, dots, insignificant, resolved, squares
 
 _POINTS = 40
 _ITERATIONS = 40
@@ -31,8 +31,8 @@ class Library(Solver):
         # A sweep that only finds a start can do with the main directions.
         swept = family.rank_for(3e-3) if self._refine else None
         self.tables = family.tables(self.freedom) | {
-            "grid": self._grid[:, :swept],
-            "places": self._places,
+            "grid": batched(self._grid[:, :swept]).swapaxes(1, 2),
+            "places": batched(self._places),
             "spacing": self._spacing,
         }
         self.switches = {
@@ -40,7 +40,6 @@ class Library(Solver):
             "NONNEGATIVE": nonnegative,
             "REFINE": self._refine,
             "ITERATIONS": _ITERATIONS,
-            "TOLERANCE": 1e-4,
         }
 
     def solve(self, curves: Array) -> Solution:

@@ -85,6 +85,13 @@ def insignificant(explained: Array, rss: Array, freedom: int) -> Array:
     return ~(explained * freedom > SIGNIFICANCE * rss)
 
 
+def batched(rows: Array, most: int = 10) -> Array:
+    """Rows in equal batches that a kernel sweeps at once, the last repeated to fill them."""
+    batches = -(-len(rows) // most)
+    filled = np.concatenate([rows, *[rows[-1:]] * (-len(rows) % batches)])
+    return filled.reshape(batches, -1, *rows.shape[1:])
+
+
 def orthonormalise(columns: Array) -> tuple[Array, Array]:
     """An orthonormal basis of the columns, and the matrix from its coordinates to coefficients."""
     basis, triangle = np.linalg.qr(columns)

@@ -17,6 +17,7 @@ import numpy as np
 
 __version__ = "emulated"
 _current = threading.local()
+_FLAGS = ("-std=c++17", "-O1", "-w", "-fsanitize=address", "-fPIC", "-shared")
 _GRID = (Path(__file__).parent / "grid.h").read_text()
 
 
@@ -105,7 +106,9 @@ class ndarray:
         self.host[...] = source
 
 
-for _name in ["getitem", "setitem", "len", "float", "neg", "add", "radd", "iadd", "sub", "rsub", "isub", "mul", "rmul", "imul", "truediv", "rtruediv", "itruediv", "matmul", "pow", "gt", "ge", "lt", "le", "and", "or", "invert"]:
+_OPERATORS = """getitem setitem len float neg add radd iadd sub rsub isub mul rmul imul truediv
+    rtruediv itruediv matmul pow gt ge lt le and or invert"""
+for _name in _OPERATORS.split():
     setattr(ndarray, f"__{_name}__", on_arrays(getattr(np.ndarray, f"__{_name}__")))
 
 
@@ -137,10 +140,7 @@ class RawModule:
         with tempfile.TemporaryDirectory() as folder:
             built = f"{folder}/kernel.so"
             subprocess.run(
-                [
-                    *["g++", "-std=c++17", "-O1", "-w", "-fsanitize=address", "-fPIC", "-shared", "-xc++", "-", "-o"],
-                    built,
-                ],
+                ["g++", *_FLAGS, "-xc++", "-", "-o", built],
                 input=_GRID + self.code,
                 text=True,
                 check=True,

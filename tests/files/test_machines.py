@@ -64,7 +64,8 @@ def test_an_interruption(study, stop):
 )
 def test_cupy_that_imports_but_cannot_run(study, fault, cause):
     broken = {
-        "before": f"import cupy\ndef fail(*_, **__): raise RuntimeError('{cause}')\ncupy.{fault} = fail",
+        "before": f"def fail(*_, **__): raise RuntimeError('{cause}')\n"
+        f"import cupy; cupy.{fault} = fail",
         "PYTHONPATH": Path(__file__).parents[1] / "emulator",
     }
     assert cause in finish(start(*study.command(), **broken))

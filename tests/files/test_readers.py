@@ -91,7 +91,16 @@ def test_any_table(tmp_path, content):
 @given(
     st.dictionaries(
         st.sampled_from(
-            ["FrameTimesStart", "FrameDuration", "InjectionStart", "TracerRadionuclide", "RadionuclideHalfLife", "ImageDecayCorrected", "ImageDecayCorrectionTime", "Units"]
+            [
+                "FrameTimesStart",
+                "FrameDuration",
+                "InjectionStart",
+                "TracerRadionuclide",
+                "RadionuclideHalfLife",
+                "ImageDecayCorrected",
+                "ImageDecayCorrectionTime",
+                "Units",
+            ]
         ),
         json_values,
         max_size=3,
