@@ -18,7 +18,7 @@ using index_t = long long;  // a total-body scan has more than 2^31 values
 #define UNROLL_BY(count) PRAGMA(unroll count)
 // Arrays stay in registers only if every loop over them is unrolled. Long scans would not fit.
 #define UNROLL_ROWS(count) UNROLL_BY((count <= 64 ? count : 4))
-constexpr int SUMS = 32;  // how many running sums to hold in registers at once
+#define SUMS 32  // how many running sums to hold in registers at once
 
 using real = float;
 using mask = bool;
@@ -72,7 +72,7 @@ constexpr int LANES = 4;
 #define UNROLL PRAGMA(GCC unroll 64)
 #define UNROLL_BY(count) PRAGMA(GCC unroll count)
 #define UNROLL_ROWS(count) UNROLL_BY(3)
-constexpr int SUMS = LANES == 16 ? 24 : 12;
+#define SUMS (LANES == 16 ? 24 : 12)
 
 typedef float real __attribute__((vector_size(4 * LANES)));
 typedef int mask __attribute__((vector_size(4 * LANES)));

@@ -65,6 +65,11 @@ class Table:
                 )
         return values
 
+    def holds_words(self, header: str) -> bool:
+        """Whether a column has text and not one digit, as remarks do."""
+        cells = {cell.lower() for cell in self.columns[header]} - _MISSING
+        return bool(cells) and not any(re.search(r"\d|^#|inf", cell) for cell in cells)
+
     def at(self, row: int, header: str) -> str:
         return f"line {self.lines[row]}, column {header}"
 

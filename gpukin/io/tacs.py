@@ -32,7 +32,9 @@ def read_tacs(path: Path) -> TacTable:
         stop = table.require(*_END, *_DURATION)
         duration = table.numbers(stop, complete=True) - (start if table.find(*_END) else 0)
         timing = {table.find(name) for name in (*_START, *_END, *_DURATION)}
-        names = [name for name in table.columns if name not in timing]
+        names = [
+            name for name in table.columns if name not in timing and not table.holds_words(name)
+        ]
         if not names:
             raise InputError("there are frame times but no curves. Add a column for each region.")
         return TacTable(start, duration, names, np.array([table.numbers(name) for name in names]))

@@ -26,6 +26,7 @@ SAVED = {
     "empty rows": CLEAN.replace("\n", "\n\t\t\t\n\n"),
     "title": "My scan, baseline\n\n" + CLEAN,
     "quoted": "\n".join('"' + line.replace("\t", '","') + '"' for line in CLEAN.splitlines()),
+    "remarks": CLEAN.replace("\n", "\tchecked\n"),
     "trailing separator": CLEAN.replace("\n", "\t\n"),
 }
 
