@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpukin import Frames, Status
-from gpukin.models.registry import MODELS, construct
+from gpukin.models.registry import MODELS, arguments_of, construct
 from gpukin.simulate import phantom
 
 
@@ -14,11 +14,22 @@ def frames_of(count):
     return Frames(edges[:-1], np.diff(edges), half_life=20.36)
 
 
+def arterial(name):
+    return "blood" in arguments_of(MODELS[name])
+
+
+def voxels(name):
+    return 20_000 if name == "basis-pursuit" else 1_000_000
+
+
 def model(name, frames):
     return construct(
         MODELS[name],
         frames=frames,
-        reference=phantom.tissue_curves(frames, np.ones(1), np.zeros(1))[0],
+        reference=None
+        if arterial(name)
+        else phantom.tissue_curves(frames, np.ones(1), np.zeros(1))[0],
+        blood=phantom.input_function(),
         k2prime=phantom.K2PRIME,
         tstar=None if name.startswith("mrtm") else 20,
         window=(40, 90),
@@ -28,7 +39,12 @@ def model(name, frames):
 def curves(name, frames, count, level=0.1):
     """(count, frames) in frame-major float32."""
     rng = np.random.default_rng(0)
-    clean = phantom.tissue_curves(frames, rng.uniform(0.6, 1.4, 1000), rng.uniform(0.2, 4, 1000))
+    r1, bpnd = rng.uniform(0.6, 1.4, 1000), rng.uniform(0.2, 4, 1000)
+    clean = phantom.tissue_curves(frames, r1, bpnd)
+    if name.startswith(("2tc", "basis")):
+        clean += phantom.tissue_curves(frames, 2 * r1, 0 * bpnd)
+    if arterial(name):
+        clean = 0.95 * clean + 0.05 * phantom.plasma_curve().frame_means(frames)
     noise, which = phantom.frame_noise(frames, clean, level), rng.integers(0, 1000, count)
     tacs = rng.standard_normal((len(frames), count), np.float32)
     for frame, row in enumerate(tacs):

@@ -5,8 +5,8 @@ from functools import partial
 from benchmarks import cases
 from benchmarks.timing import Row, best
 
-_VOXELS = 8_000_000
-TARGETS = {"srtm": 2e9}
+_VOXELS = 4_000_000
+TARGETS = {"srtm": 2e9, "2tcni": 2e9, "lp-ntpet": 2e9, "2tc": 1e8}
 """Voxels per second on an H100."""
 
 

@@ -10,24 +10,26 @@ from benchmarks.timing import Row, best, one_pass
 from gpukin.engine.backends import BACKENDS, probe
 
 TARGETS = {"mrtm": 2.5, "mrtm2": 2.5, "logan-ref": 2.5, "srtm": 6, "srtm2": 6}
+TARGETS |= {"logan": 2.5, "ma1": 2.5, "patlak": 2.5, "1tcni": 3, "2tcni": 8, "1tc": 10, "lega": 15}
+TARGETS |= {"2tc": 150}
 """In passes, on cpu. Voxel-major input may take 2 more."""
 
 
 def run(names):
     frames = cases.frames_of(33)
     for name in names:
-        model, tacs = cases.model(name, frames), cases.curves(name, frames, 1_000_000)
+        model, tacs = cases.model(name, frames), cases.curves(name, frames, cases.voxels(name))
         target, times = TARGETS.get(name), {}
         for backend in (one for one in BACKENDS if not isinstance(probe(one), str)):
             cases.check(model, tacs, backend)
-            some = tacs[:5000] if backend == "numpy" else tacs
+            some = tacs[: len(tacs) // 200] if backend == "numpy" else tacs
             times[backend] = _per_voxel(model, some, backend)
             yield _row(f"{name}, {backend}", times[backend], target if backend == "cpu" else None)
             if backend == "cpu":
                 time = _per_voxel(model, np.ascontiguousarray(tacs), backend)
                 yield _row(f"{name}, cpu, voxel-major", time, target and target + 2)
         if found := peer(name, model):
-            yield _against(name, *found, model, tacs[:100].astype(float), min(times.values()))
+            yield _against(name, *found, model, tacs[:30].astype(float), min(times.values()))
 
 
 def _per_voxel(model, tacs, backend):
@@ -43,4 +45,10 @@ def _against(name, tool, fit_one, model, tacs, own):
     apart = np.median(np.abs((1 + np.array([fit_one(tac) for tac in tacs])) / (1 + ours) - 1))
     seconds = best(lambda: [fit_one(tac) for tac in tacs]) / len(tacs)
     note = f"{1 / seconds:,.0f} voxels/s; results {apart:.1%} apart in the median"
-    return Row(f"{name}, against {tool}", seconds / own, "times faster", at_least=2, note=note)
+    return Row(
+        f"{name}, against {tool}",
+        seconds / own,
+        "times faster",
+        at_least=100 if name == "basis-pursuit" else 2,
+        note=note,
+    )

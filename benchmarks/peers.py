@@ -1,5 +1,6 @@
 """Other tools, each as a function from one curve to the model's main result."""
 
+import warnings
 from importlib.util import find_spec
 
 import numpy as np
@@ -11,7 +12,29 @@ def peer(name, model):
     """The fastest other tool that is installed here, with its name; or None."""
     if name in ("mrtm", "mrtm2", "srtm", "srtm2", "logan-ref") and find_spec("niftypad"):
         return "NiftyPAD", _niftypad(name, model)
+    if name == "basis-pursuit":
+        return "scikit-learn", _lasso(model)
     return None
+
+
+def _lasso(model):
+    """The faster of its two cross-validated solvers here, which is also the exact one."""
+    from sklearn.linear_model import LassoLarsCV
+    from sklearn.model_selection import PredefinedSplit
+
+    root, plasma = np.sqrt(model.weights), Curve.linear(model.blood.time, model.blood.plasma)
+    columns = root[:, None] * (1 - model.vb) * plasma.convolved(model.frames, model.rates)
+    length = np.linalg.norm(columns, axis=0)
+    lasso = LassoLarsCV(
+        fit_intercept=False, positive=True, cv=PredefinedSplit(np.arange(len(root)) % 5)
+    )
+
+    def fit(tac):
+        with warnings.catch_warnings(action="ignore"):
+            lasso.fit(columns / length, root * (tac - model.problem.offset))
+        return np.sum(lasso.coef_ / length / model.rates)
+
+    return fit
 
 
 def _niftypad(name, model):

@@ -12,7 +12,6 @@ struct alignas(16) Family {
     float slopes[RANK][TERMS];       // their derivatives by position
     float scales[TERMS][2];          // log of its length; its part along the fixed column
     float root_weight[FRAMES];
-    float offset[FRAMES];            // a known part of every curve, weighted
     float inverse_length;            // of the fixed column
     float centre, radius, shift;     // rate = exp(centre + radius * position) - shift
     float freedom;
@@ -34,9 +33,7 @@ struct Member {
 // The leading directions hold nearly all of a curve, so they are subtracted explicitly. What
 // remains is small enough for its sums of squares to be subtracted without cancellation.
 DEVICE Reduced reduce(const Family& family, real (&curve)[FRAMES]) {
-    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
-        curve[f] = family.root_weight[f] * curve[f] - family.offset[f];
-    }
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) curve[f] *= family.root_weight[f];
     real leading[LEADING], minor[MINOR];
     project_out(family.leading, curve, leading);
     project(family.minor, curve, minor);
@@ -72,4 +69,25 @@ DEVICE Member member_at(const Family& family, real position) {
     member.inverse_length = exponential(-scales[0]);
     member.lean = scales[1];
     return member;
+}
+
+// For any design on a family, whose coefficients are `fixed`, then each member's amplitude and rate.
+template <class OnFamily>
+DEVICE void fitted(const OnFamily& design, const Solution& solution, real (&curve)[FRAMES]) {
+    const Family& family = design.family;
+    real along = splat(0.f), z[RANK] = {};
+    if (family.inverse_length != 0.f) along = solution.coefficient[0] / family.inverse_length;
+    UNROLL for (int k = 1; k < COEFFICIENTS; k += 2) {
+        const real log_rate = logarithm(solution.coefficient[k + 1] + family.shift);
+        const Member member = member_at(family, (log_rate - family.centre) / family.radius);
+        const real size = solution.coefficient[k] / member.inverse_length;
+        subtract(z, -size, member.unit);
+        along += size * member.lean;
+    }
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        real sum = family.leading[f][0] * along;
+        UNROLL for (int j = 1; j < LEADING; ++j) sum += family.leading[f][j] * z[j - 1];
+        UNROLL for (int j = 0; j < MINOR; ++j) sum += family.minor[f][j] * z[LEADING - 1 + j];
+        curve[f] = sum / family.root_weight[f];
+    }
 }

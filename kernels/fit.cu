@@ -3,6 +3,7 @@
 
 struct alignas(16) Shared {
     float weight[FRAMES];  // of each frame in the test for signal
+    float offset[FRAMES];  // a known part of every curve
     float floor;
     float constants[CONSTANTS];
 };
@@ -22,6 +23,8 @@ KERNEL fit(index_t count, const float* __restrict__ curves, index_t curves_row,
         }
         const mask empty = !(sum > larger(SIGNAL_SHARE * size, splat(shared->floor)));
         const mask broken = !(size < LARGEST);
+
+        if (OFFSET) UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) curve[f] -= shared->offset[f];
 
         Solution solution = solve(*design, curve);
         real values[RESULTS];

@@ -4,9 +4,7 @@
 struct alignas(16) Design {
     float abscissa[FRAMES];
     float used[FRAMES];     // 1 for a point of the line, else 0
-    float own[FRAMES];      // a value's share in the integral at its own frame
-    float carried[FRAMES];  // and at every later frame
-    float before[FRAMES];   // `carried` ahead of the first point, then 0
+    Quadrature rule;
     float points;
 };
 
@@ -18,11 +16,11 @@ DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
         if (design.used[f] != 0.f) {
             const real inverse = 1.f / curve[f];
             mean_x += x[f] = design.abscissa[f] * inverse;
-            mean_y += y[f] = area * inverse + design.own[f];
+            mean_y += y[f] = area * inverse + design.rule.own[f];
             lowest = smaller(lowest, curve[f]);
         }
-        area += design.carried[f] * curve[f];
-        solution.coefficient[2] += design.before[f] * curve[f];
+        area += design.rule.carried[f] * curve[f];
+        solution.coefficient[2] += design.rule.before[f] * curve[f];
     }
     mean_x /= design.points;
     mean_y /= design.points;
@@ -39,4 +37,12 @@ DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
     solution.coefficient[1] = mean_y - solution.coefficient[0] * mean_x;
     flag(solution, lowest <= 0.f, ILL_CONDITIONED);
     return solution;
+}
+
+DEVICE void fitted(const Design& design, const Solution& solution, real (&curve)[FRAMES]) {
+    const real rate = -1.f / solution.coefficient[1];
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        curve[f] = rate * solution.coefficient[0] * design.abscissa[f];
+    }
+    invert(design.rule, rate, solution.coefficient[2], curve);
 }

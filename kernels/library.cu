@@ -71,7 +71,7 @@ DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
     const Member member = member_at(family, position);
     real score = dot(member.unit, reduced.z);
     if (NONNEGATIVE) score = larger(score, splat(0.f));
-    UNROLL for (int j = 0; j < RANK; ++j) reduced.z[j] -= score * member.unit[j];
+    subtract(reduced.z, score, member.unit);
 
     solution.coefficient[0] = (reduced.fixed - score * member.lean) * family.inverse_length;
     solution.coefficient[1] = score * member.inverse_length;

@@ -8,13 +8,27 @@ DEVICE real dot(const T (&a)[N], const real (&b)[N]) {
     return sum;
 }
 
+template <int N, class T>
+DEVICE void subtract(real (&from)[N], real multiple, const T (&vector)[N]) {
+    UNROLL for (int i = 0; i < N; ++i) from[i] -= multiple * vector[i];
+}
+
+// Removes from a vector its part along another, and gives that part as a multiple of the other.
+template <int N>
+DEVICE real remove_part(real (&from)[N], const real (&vector)[N], real inverse_square) {
+    const real multiple = dot(vector, from) * inverse_square;
+    subtract(from, multiple, vector);
+    return multiple;
+}
+
 // Each column of a table, dotted with a vector. Independent sums hide the latency of any one.
-template <int ROWS, int N, int LENGTH>
-DEVICE void project(const float (&table)[ROWS][N], const real (&vector)[LENGTH], real (&out)[N]) {
+// Inside an iteration, give Slots and make it ROLLED, or the GPU tries to hold the table in registers.
+template <bool ROLLED = false, int ROWS, int N, class Vector>
+DEVICE void project(const float (&table)[ROWS][N], const Vector& vector, real (&out)[N]) {
     constexpr int BLOCKS = (N + SUMS - 1) / SUMS, WIDTH = (N + BLOCKS - 1) / BLOCKS;
     UNROLL for (int first = 0; first < N; first += WIDTH) {
         real sums[WIDTH] = {};
-        UNROLL_ROWS(ROWS) for (int r = 0; r < ROWS; ++r) {
+        UNROLL_ROWS((ROLLED ? 1000 : ROWS)) for (int r = 0; r < ROWS; ++r) {
             UNROLL for (int j = 0; j < WIDTH; ++j) {
                 if (first + j < N) sums[j] += table[r][first + j] * vector[r];
             }
@@ -43,4 +57,18 @@ DEVICE real dot_curves(const real (&a)[FRAMES], const real (&b)[FRAMES]) {
         }
     }
     return sums[0] + sums[1] + sums[2];
+}
+
+// Assigns a struct of reals in the lanes where the condition holds.
+template <class Reals>
+DEVICE void keep(Reals& to, mask condition, const Reals& from) {
+    UNROLL for (int i = 0; i < int(sizeof(Reals) / sizeof(real)); ++i) {
+        ((real*)&to)[i] = select(condition, ((const real*)&from)[i], ((real*)&to)[i]);
+    }
+}
+
+DEVICE real look_up(const float (*table)[1], real row) {
+    real value[1];
+    gather(value, table, row);
+    return value[0];
 }

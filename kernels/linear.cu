@@ -18,3 +18,9 @@ DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
     solution.rss = resolved(dot_curves(curve, curve), total);
     return solution;
 }
+
+DEVICE void fitted(const Design& design, const Solution& solution, real (&curve)[FRAMES]) {
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        curve[f] = dot(design.columns[f], solution.coefficient);
+    }
+}

@@ -17,7 +17,7 @@ using index_t = long long;  // a total-body scan has more than 2^31 values
 #define UNROLL PRAGMA(unroll)
 #define UNROLL_BY(count) PRAGMA(unroll count)
 // Arrays stay in registers only if every loop over them is unrolled. Long scans would not fit.
-#define UNROLL_ROWS(count) UNROLL_BY((count <= 64 ? count : 4))
+#define UNROLL_ROWS(count) UNROLL_BY((count <= 64 ? count : 2))
 #define SUMS 32  // how many running sums to hold in registers at once
 
 using real = float;
@@ -26,6 +26,15 @@ using mask = bool;
 // Runs the body once for each item; the grid has a thread for each.
 #define FOR_EACH_ITEM(item, count)                                                  \
     if (const index_t item = index_t(blockIdx.x) * blockDim.x + threadIdx.x; item < (count))
+
+// An array to index at run time. In registers it would turn into slow local memory.
+struct Slots {
+    float* first;
+    DEVICE real& operator[](int index) const { return first[index * BLOCK]; }
+};
+#define SLOTS(name, count)                          \
+    __shared__ float name##_memory[(count) * BLOCK]; \
+    const Slots name{name##_memory + threadIdx.x}
 
 DEVICE real splat(float value) { return value; }
 DEVICE real not_a_number() { return __int_as_float(0x7fc00000); }
@@ -40,6 +49,12 @@ DEVICE real logarithm(real x) { return logf(x); }
 template <int ROWS>
 DEVICE void load(real (&to)[ROWS], const float* from, index_t row, index_t, index_t) {
     UNROLL_FRAMES for (int r = 0; r < ROWS; ++r) to[r] = from[r * row];
+}
+
+// The row of a table that each item names.
+template <int N>
+DEVICE void gather(real (&to)[N], const float (*table)[N], real row) {
+    UNROLL for (int j = 0; j < N; ++j) to[j] = table[int(row)][j];
 }
 
 template <class T>
@@ -98,6 +113,9 @@ struct FlushDenormals {
     FlushDenormals flush;          \
     for (index_t item = 0; item < (count); item += LANES)
 
+using Slots = real*;
+#define SLOTS(name, count) real name[count]
+
 DEVICE real splat(float value) { return value - real{}; }
 DEVICE real not_a_number() { return splat(__builtin_nanf("")); }
 DEVICE real magnitude(real x) { return real(mask(x) & 0x7fffffff); }
@@ -140,10 +158,11 @@ DEVICE real logarithm(real x) {
     return x > 0.f ? n * 0.693147181f + s * series : not_a_number();
 }
 
-// Reads a square of LANES items by LANES adjacent rows, and transposes it by repeated zipping.
-DEVICE void load_square(real* to, const float* from, index_t step) {
+// Reads LANES adjacent values for each lane, and transposes the square by repeated zipping.
+template <class Start>
+DEVICE void load_square(real* to, const float* from, Start start) {
     real square[LANES], zipped[LANES];
-    UNROLL for (int i = 0; i < LANES; ++i) square[i] = *(const unaligned*)(from + i * step);
+    UNROLL for (int i = 0; i < LANES; ++i) square[i] = *(const unaligned*)(from + start(i));
     UNROLL for (int width = 1; width < LANES; width *= 2) {
         UNROLL for (int i = 0; i < LANES / 2; ++i) {
             zipped[2 * i] = SHUFFLE(square[i], square[i + LANES / 2], ZIP(0));
@@ -152,6 +171,29 @@ DEVICE void load_square(real* to, const float* from, index_t step) {
         UNROLL for (int i = 0; i < LANES; ++i) square[i] = zipped[i];
     }
     UNROLL for (int i = 0; i < LANES; ++i) to[i] = square[i];
+}
+
+// The ROWS adjacent values from each lane's start.
+template <int ROWS, class Start>
+DEVICE void load_rows(real (&to)[ROWS], const float* from, Start start) {
+    if constexpr (ROWS >= LANES) {
+        UNROLL_BY(1) for (int r = 0; r < ROWS; r += LANES) {
+            const int first = r + LANES < ROWS ? r : ROWS - LANES;
+            load_square(to + first, from + first, start);
+        }
+    } else {
+        UNROLL_BY(1) for (int r = 0; r < ROWS; ++r) {
+            real values;
+            UNROLL for (int lane = 0; lane < LANES; ++lane) values[lane] = from[start(lane) + r];
+            to[r] = values;
+        }
+    }
+}
+
+template <int N>
+DEVICE void gather(real (&to)[N], const float (*table)[N], real row) {
+    const mask starts = __builtin_convertvector(row, mask) * N;
+    load_rows(to, table[0], [starts](int lane) { return starts[lane]; });
 }
 
 template <int ROWS>
@@ -164,11 +206,8 @@ DEVICE void load(real (&to)[ROWS], const float* from, index_t row, index_t step,
         }
         return;
     }
-    if (row == 1 && left >= LANES && ROWS >= LANES) {
-        UNROLL_BY(1) for (int r = 0; r < ROWS; r += LANES) {
-            const int first = r + LANES < ROWS ? r : ROWS - LANES;
-            load_square(to + first, from + first, step);
-        }
+    if (row == 1 && left >= LANES) {
+        load_rows(to, from, [step](int lane) { return lane * step; });
         for (int r = 0; r < ROWS * LANES; r += 16) __builtin_prefetch(from + 2 * LANES * step + r);
         return;
     }
@@ -194,4 +233,6 @@ DEVICE void store(T* to, real value, index_t left) {
 DEVICE real select(mask condition, real yes, real no) { return condition ? yes : no; }
 DEVICE real larger(real a, real b) { return a > b ? a : b; }
 DEVICE real smaller(real a, real b) { return a < b ? a : b; }
+DEVICE real clamp(real x, float low, float high) { return smaller(larger(x, splat(low)), splat(high)); }
+DEVICE mask all_lanes() { return splat(0.f) == 0.f; }
 DEVICE mask is_finite(real x) { return magnitude(x) < 3e38f; }

@@ -1,4 +1,6 @@
-// What every solver returns.
+// What every solver returns. A solver defines `struct Design`, its shared tables, and
+//     Solution solve(design, curve)           which may overwrite the curve
+//     void fitted(design, solution, curve)    which writes the model's value in each weighted frame
 
 struct Solution {
     real coefficient[COEFFICIENTS];

@@ -1,37 +1,57 @@
 """A model and noisy curves for each row of the registry, and a task for each kernel."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
 from gpukin import Status
 from gpukin.engine.backends import probe_task
-from gpukin.models.registry import MODELS, construct
+from gpukin.models.registry import MODELS, arguments_of, construct
 from tests import truth
 
-NAMES = list(MODELS)
+VARIANTS = {
+    "1tc vb": {"vb": "fit"},
+    "2tc vb": {"vb": "fit"},
+    "2tc irreversible": {"irreversible": True},
+    "2tc irreversible vb": {"irreversible": True, "vb": "fit"},
+    "mrtm2 late": {"tstar": 10},
+}
+NAMES = [*MODELS, *VARIANTS]
+
+
+def is_arterial(name):
+    return "blood" in arguments_of(MODELS[name.split()[0]])
 
 
 def model(name, frames=truth.FRAMES, scale=1.0, **changes):
     offered = {
         "frames": frames,
-        "reference": scale * truth.reference(frames),
+        "reference": None if is_arterial(name) else scale * truth.reference(frames),
+        "blood": truth.blood(scale),
         "k2prime": truth.K2PRIME,
         "tstar": None if name.startswith("mrtm") else 25,
         "window": (30, 120),
     }
-    return construct(MODELS[name], **offered | changes)
+    return construct(MODELS[name.split()[0]], **offered | VARIANTS.get(name, {}) | changes)
 
 
 @cache
-def _clean(frames):
-    rng = np.random.default_rng(1)
-    return truth.target(frames, rng.uniform(0.7, 1.3, 64), rng.uniform(0.5, 4, 64))
+def _clean(name, frames):
+    draw = partial(np.random.default_rng(1).uniform, size=64)
+    if not is_arterial(name):
+        return truth.target(frames, draw(0.7, 1.3), draw(0.5, 4))
+    k3 = draw(0.04, 0.1) if name.startswith(("2tc", "basis", "patlak")) else 0
+    k4 = 0 if "irreversible" in name or name == "patlak" else draw(0.03, 0.06)
+    return truth.measured(
+        frames, draw(0.2, 0.5), draw(0.15, 0.3) / (1 if np.any(k3) else 5), k3, k4
+    )
 
 
 def curves(name, count, frames=truth.FRAMES, level=0.05, seed=0):
     rng = np.random.default_rng(seed)
-    return truth.noisy(frames, rng.choice(_clean(frames), count), level, rng).astype(np.float32)
+    return truth.noisy(frames, rng.choice(_clean(name, frames), count), level, rng).astype(
+        np.float32
+    )
 
 
 def tasks(frames):
@@ -62,9 +82,12 @@ def assert_close(got, expected, share=0.99):
     assert np.array_equal(np.isnan(got), np.isnan(expected))
 
 
-def assert_fits_agree(fit, twin):
+def assert_fits_agree(fit, twin, frames=33):
     ok = twin.status == Status.OK
-    assert ok.mean() > 0.5
+    assert ok.sum() >= 30
     assert np.mean(fit.status == twin.status) >= 0.99
     for name in twin:
-        assert_close(fit[name][ok], twin[name][ok])
+        if name == "AIC":  # a logarithm: this is the rule for the residual sum itself
+            assert np.mean(np.abs(fit[name] - twin[name])[ok] < 1e-3 * frames) >= 0.99
+        else:
+            assert_close(fit[name][ok], twin[name][ok])

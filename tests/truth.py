@@ -3,9 +3,9 @@
 from functools import cache
 
 import numpy as np
-from scipy.integrate import solve_ivp
+from scipy.integrate import quad, solve_ivp
 
-from gpukin import Frames
+from gpukin import Frames, InputFunction
 
 K2PRIME = 0.15
 HALF_LIFE = 20.36
@@ -50,6 +50,27 @@ def tissue(frames, K1, k2, k3=0.0, k4=0.0, source=plasma):
     ).y
     areas = states[2 * K1.size :, index.reshape(2, -1)]
     return ((areas[:, 1] - areas[:, 0]) / frames.duration).reshape(*shape, len(frames))
+
+
+def whole_blood(t):
+    return plasma(t) * (0.8 + 0.02 * np.asarray(t))
+
+
+def blood(scale=1.0):
+    """Sampled finely enough for straight lines to follow it."""
+    time = np.append(np.arange(0, 4, 1 / 120), np.geomspace(4, 130, 200))
+    return InputFunction(time, scale * plasma(time), scale * whole_blood(time))
+
+
+@cache
+def _whole_means(frames):
+    spans = zip(frames.start, frames.end, strict=True)
+    return np.array([quad(whole_blood, *span)[0] for span in spans]) / frames.duration
+
+
+def measured(frames, *rates, vb=0.05):
+    """Tissue with its share of whole blood."""
+    return (1 - vb) * tissue(frames, *rates) + vb * _whole_means(frames)
 
 
 @cache

@@ -1,22 +1,20 @@
 """The `gpukin` command."""
 
 import logging
-import math
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeAlias
 
 import typer
 from typer import Argument, Option
 
-from gpukin.cli.terminal import run
-from gpukin.core.errors import InputError
+from gpukin.cli.options import command
 from gpukin.core.version import __version__
 from gpukin.models.registry import MODELS
 from gpukin.workflows.demo import run_demo
 from gpukin.workflows.doctor import diagnose
 from gpukin.workflows.fit import fit_files
-from gpukin.workflows.options import FitOptions, Stage
+from gpukin.workflows.options import FitOptions, RunOptions, Stage
 
 app = typer.Typer(
     add_completion=False,
@@ -24,7 +22,8 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-Backend = Annotated[str, Option(metavar="NAME", help="auto, cuda, cpu or numpy.")]
+Given: TypeAlias = dict[str, Any]
+Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Folder for the results.")]
 
 
 def _show_version(asked: bool) -> None:
@@ -43,93 +42,35 @@ def about(
 
 
 @app.command()
+@command(RunOptions)
 def demo(
     folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("gpukin-demo"),
-    backend: Backend = "auto",
-) -> None:
+    *,
+    given: Given,
+    stage: Stage,
+) -> list[str]:
     """Simulate a scan, fit it, and write maps and a report."""
-    run(lambda stage: run_demo(folder, backend, stage))
+    return run_demo(folder, RunOptions.parse(given), stage)
 
 
 @app.command()
-def doctor() -> None:
+@command()
+def doctor(given: Given, stage: Stage) -> list[str]:
     """Show which backends work here, and how to get the others."""
-    run(lambda _: diagnose())
+    return diagnose()
 
 
 @app.command()
+@command(FitOptions)
 def fit(
     model: Annotated[str, Argument(metavar="MODEL", help=", ".join(MODELS))],
     source: Annotated[Path, Argument(metavar="INPUT", help="A 4D NIfTI, or a table of curves.")],
-    output: Annotated[
-        Path, Option("--output", "-o", metavar="DIR", help="Folder for the results.")
-    ],
-    sidecar: Annotated[
-        Path | None, Option(metavar="JSON", help="Default: found by INPUT's BIDS name.")
-    ] = None,
-    mask: Annotated[
-        Path | None,
-        Option(metavar="NIFTI", help="Voxels to fit. Default: a head mask from the data."),
-    ] = None,
-    labels: Annotated[
-        Path | None, Option(metavar="DSEG", help="Also fit the mean curve of each label.")
-    ] = None,
-    reference: Annotated[
-        str | None,
-        Option(metavar="X", help="A mask image, a one-region table, a column of INPUT, or labels."),
-    ] = None,
-    k2prime: Annotated[
-        float | None,
-        Option(metavar="K", help="The reference's efflux rate, per minute. Default: estimated."),
-    ] = None,
-    high_binding: Annotated[
-        str | None,
-        Option(metavar="X", help="The region to estimate k2' and t* from. Default: the highest."),
-    ] = None,
-    weights: Annotated[
-        str | None,
-        Option(metavar="W", help="decay (default), duration, uniform, counts, or a table."),
-    ] = None,
-    tstar: Annotated[
-        float | None, Option(metavar="MIN", help="Fit frames from this mid-time on.")
-    ] = None,
-    last_frames: Annotated[int | None, Option(metavar="N", help="Instead of --tstar.")] = None,
-    window: Annotated[
-        str | None, Option(metavar="A:B", help="Use only the frames from A to B minutes.")
-    ] = None,
-    backend: Backend = "auto",
-    report: Annotated[bool, Option(help="Write the HTML report.")] = True,
-) -> None:
+    output: Output,
+    given: Given,
+    stage: Stage,
+) -> list[str]:
     """Fit a model to every voxel of an image, or to every region of a table."""
-
-    def workflow(stage: Stage) -> list[str]:
-        options = FitOptions(
-            sidecar=sidecar,
-            mask=mask,
-            labels=labels,
-            reference=reference,
-            k2prime=k2prime,
-            high_binding=high_binding,
-            weights=weights,
-            tstar=tstar,
-            last_frames=last_frames,
-            window=None if window is None else _interval("--window", window),
-            backend=backend,
-            report=report,
-        )
-        return fit_files(model, source, output, options, stage)
-
-    run(workflow)
-
-
-def _interval(option: str, text: str) -> tuple[float, float]:
-    try:
-        first, last = map(float, text.split(":"))
-    except ValueError:
-        first = last = math.nan
-    if not first < last:
-        raise InputError(f"{option} must be START:END in minutes, such as 40:60, not {text!r}.")
-    return first, last
+    return fit_files(model, source, output, FitOptions.parse(given), stage)
 
 
 class _ToStderr(logging.Handler):

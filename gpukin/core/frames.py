@@ -77,7 +77,7 @@ class Frames:
         if not self.has_uptake:
             raise InputError(
                 f"{model} integrates measured curves from injection, but the first frame starts "
-                f"at {self.start[0]:g} min and the uptake is missing. Use suvr for a late scan."
+                f"at {self.start[0]:g} min and the uptake is missing. Use suvr or patlak."
             )
 
     def _check_values(self) -> None:

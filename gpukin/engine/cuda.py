@@ -13,13 +13,12 @@ import numpy as np
 from gpukin.core.arrays import AnyArray, Array, on_device, spans
 from gpukin.core.errors import BackendError
 from gpukin.engine.cache import cache_folder
-from gpukin.engine.kernel import Kernel
+from gpukin.engine.kernel import BLOCK, Kernel
 from gpukin.engine.signature import bind
 from gpukin.engine.structs import Struct
 from gpukin.engine.task import Backend, Progress, Task, spread, thread_count
 
 OPTIONS = ("--std=c++17",)
-BLOCK = 128
 INSTALL = (
     'With an NVIDIA GPU and driver, run `pip install "cupy-cuda13x[ctk]"` (cupy-cuda12x for a '
     "driver before 580 or a card before Turing; never both)."

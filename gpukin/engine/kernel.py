@@ -8,6 +8,8 @@ from pathlib import Path
 
 from gpukin.engine.signature import Parameter, parse_signature
 
+BLOCK = 128
+"""Threads in a block of the GPU's grid."""
 _PACKAGE = Path(__file__).parents[1]
 
 
@@ -33,7 +35,7 @@ class Kernel:
         """Put the constants, as macros, and the portability header before the text."""
         macros = "".join(
             f"#define {name} {int(value) if isinstance(value, int) else f'{value:.9e}f'}\n"
-            for name, value in constants.items()
+            for name, value in {"BLOCK": BLOCK, **constants}.items()
         )
         return cls(macros + kernel_text("portable.cuh") + text)
 

@@ -56,17 +56,22 @@ class Curve:
         return np.asarray(np.append(0, np.cumsum(areas))[np.searchsorted(split.knots, times)])
 
     def frame_means(self, frames: Frames) -> Array:
-        return np.asarray(
-            (self.integral(frames.end) - self.integral(frames.start)) / frames.duration
-        )
+        return self.means(frames.start, frames.end)
+
+    def means(self, start: Array, end: Array) -> Array:
+        at_start, at_end = np.split(self.integral(np.append(start, end)), 2)
+        return np.asarray((at_end - at_start) / (end - start))
 
     def convolved(self, frames: Frames, rates: Array) -> Array:
         """Frame means of the convolution with exp(-rate t), as (frames, rates), for rates > 0."""
-        edges, index = np.unique(np.append(frames.start, frames.end), return_inverse=True)
+        return self.convolved_means(frames.start, frames.end, rates)
+
+    def convolved_means(self, start: Array, end: Array, rates: Array) -> Array:
+        edges, index = np.unique(np.append(start, end), return_inverse=True)
         at_start, at_end = np.split(self._convolved_at(edges, rates)[index], 2)
         # The convolution y obeys y' = curve - rate * y, and so does its mean over a frame.
-        rise = (at_end - at_start) / frames.duration[:, None]
-        return np.asarray((self.frame_means(frames)[:, None] - rise) / rates)
+        rise = (at_end - at_start) / (end - start)[:, None]
+        return np.asarray((self.means(start, end)[:, None] - rise) / rates)
 
     def _convolved_at(self, times: Array, rates: Array) -> Array:
         """At ascending times. Each piece's yield is decayed to the next time, then carried on."""

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-_SUFFIXES = ("pet", "tacs")
+_SUFFIXES = ("pet", "tacs", "blood", "inputfunction")
 
 
 def is_image(path: Path) -> bool:
@@ -27,20 +27,45 @@ def find_sidecars(path: Path) -> list[Path]:
     the root of its data set, and the file of its own name. For a derivative, the raw data set's
     come first: preprocessing drops the injection time and the radionuclide.
     """
-    path, own = path.absolute(), set(entities(path))
-    found = [
+    return _ending_with_own(path, inherited(path, "pet.json"))
+
+
+def find_blood_sidecars(path: Path) -> list[Path]:
+    return _ending_with_own(
+        path, inherited(path, "blood.json") if stem(path).endswith("_blood") else []
+    )
+
+
+def find_all_blood_sidecars(path: Path) -> list[Path]:
+    """Those of the other scans in a blood file's data set, for the same kind of recording."""
+    ending = f"{stem(path).rpartition('_recording-')[2]}.json"
+    found = _root(path.absolute().parent).glob("sub-*/**/*_blood.json")
+    return sorted(one for one in found if one.name.endswith(ending) and one.stem != stem(path))
+
+
+def inherited(path: Path, ending: str) -> list[Path]:
+    """The files with this ending that apply to another by BIDS inheritance, the nearest last."""
+    own = set(entities(path))
+    return [
         candidate
-        for folder in _inheriting_folders(path.parent)
-        for candidate in sorted(folder.glob("*pet.json"), key=lambda p: (len(entities(p)), p))
-        if candidate.name == "pet.json" or set(entities(candidate)) <= own
+        for folder in _inheriting_folders(path.absolute().parent)
+        for candidate in sorted(folder.glob(f"*{ending}"), key=lambda p: (len(entities(p)), p))
+        if candidate.name == ending or set(entities(candidate)) <= own
     ]
-    same_name = path.with_name(f"{stem(path)}.json")
-    return [one for one in found if one != same_name] + [same_name] * same_name.is_file()
+
+
+def _ending_with_own(path: Path, sidecars: list[Path]) -> list[Path]:
+    own = path.absolute().with_name(f"{stem(path)}.json")
+    return [one for one in sidecars if one != own] + [own] * own.is_file()
+
+
+def _root(folder: Path) -> Path:
+    lineage = [folder, *folder.parents[:3]]  # root/sub/ses/pet is as deep as BIDS goes
+    return next((one for one in lineage if (one / "dataset_description.json").is_file()), folder)
 
 
 def _inheriting_folders(folder: Path) -> list[Path]:
-    lineage = [folder, *folder.parents[:3]]  # root/sub/ses/pet is as deep as BIDS goes
-    root = next((one for one in lineage if (one / "dataset_description.json").is_file()), folder)
+    root = _root(folder)
     roots = [root.parent.parent, root] if root.parent.name == "derivatives" else [root]
     parts = folder.relative_to(root).parts
     return [base.joinpath(*parts[:depth]) for base in roots for depth in range(len(parts) + 1)]

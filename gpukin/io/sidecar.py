@@ -13,6 +13,7 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
 from gpukin.core.frames import MAX_ACQUISITION, Frames
+from gpukin.io.table import canonical
 from gpukin.io.text import read_text
 
 HALF_LIVES = {
@@ -91,8 +92,11 @@ class Sidecar:
 
     @property
     def units(self) -> str | None:
-        units = self.fields.get("Units")
-        return units if isinstance(units, str) else None
+        return _unit(self.fields)
+
+    def column_units(self, column: str) -> str | None:
+        about = (value for key, value in self.fields.items() if canonical(key) == canonical(column))
+        return _unit(next(about, None))
 
     def image_frames(self, volumes: int) -> Frames:
         with self.blamed():
@@ -146,6 +150,12 @@ class Sidecar:
                 f"{', '.join(HALF_LIVES)}, or RadionuclideHalfLife in seconds."
             )
         return float(np.log(2) / self.half_life)
+
+
+def _unit(about: object) -> str | None:
+    unit = about.get("Units") if isinstance(about, dict) else None
+    unit = unit[0] if isinstance(unit, list) and len(unit) == 1 else unit  # as R writes it
+    return unit if isinstance(unit, str) and unit.lower() not in ("", "n/a") else None
 
 
 def _require_seconds(start: Array, duration: Array) -> None:

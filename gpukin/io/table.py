@@ -17,12 +17,18 @@ from gpukin.io.text import read_text
 _MISSING = {"", "n/a", "na", "nan", "#n/a"}
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf(inity)?)", re.ASCII | re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+_UNIT = re.compile(r'[\[(]([^][()]*)[])][\s"]*$')
 _TITLE_LINES = 50
 
 
 def canonical(name: str) -> str:
-    """A column's name without case, spaces or punctuation."""
-    return re.sub(r"[\W_]", "", name.lower())
+    """A column's name without case, spaces, punctuation or a unit in brackets."""
+    return re.sub(r"[\W_]", "", _UNIT.sub("", name).lower())
+
+
+def unit_in(header: str) -> str | None:
+    """The unit at the end of a header such as `time [min]`."""
+    return found[1].strip() if (found := _UNIT.search(header)) else None
 
 
 @dataclass(frozen=True)

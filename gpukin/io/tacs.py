@@ -8,10 +8,11 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
 from gpukin.io.bids import stem
-from gpukin.io.table import read_table
+from gpukin.io.table import read_table, unit_in
+from gpukin.io.units import in_becquerels, in_seconds
 
-_START = ("frame_start", "FrameTimesStart")
-_END = ("frame_end", "FrameTimesEnd")
+_START = ("frame_start", "FrameTimesStart", "start", "time")
+_END = ("frame_end", "FrameTimesEnd", "end")
 _DURATION = ("frame_duration",)
 
 
@@ -23,21 +24,28 @@ class TacTable:
     duration: Array
     names: list[str]
     curves: Array
+    units: str | None
 
 
 def read_tacs(path: Path) -> TacTable:
     with blame(path):
         table = read_table(path, *_START)
-        start = table.numbers(table.require(*_START), complete=True)
-        stop = table.require(*_END, *_DURATION)
-        duration = table.numbers(stop, complete=True) - (start if table.find(*_END) else 0)
+        first, stop = table.require(*_START), table.require(*_END, *_DURATION)
+        units = unit_in(stop)  # PMOD states the activity's unit there
+        units = units if units and in_becquerels(units) else None
+        start = table.numbers(first, complete=True) * in_seconds(unit_in(first))
+        duration = table.numbers(stop, complete=True)
+        duration *= in_seconds((None if units else unit_in(stop)) or unit_in(first))
+        duration -= start if table.find(*_END) else 0
         timing = {table.find(name) for name in (*_START, *_END, *_DURATION)}
         names = [
             name for name in table.columns if name not in timing and not table.holds_words(name)
         ]
         if not names:
             raise InputError("there are frame times but no curves. Add a column for each region.")
-        return TacTable(start, duration, names, np.array([table.numbers(name) for name in names]))
+        return TacTable(
+            start, duration, names, np.array([table.numbers(name) for name in names]), units
+        )
 
 
 def read_weights(path: Path) -> Array:

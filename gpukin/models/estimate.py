@@ -1,19 +1,23 @@
 """Settings estimated once from a whole scan, before a model is built."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import AnyArray, Array, spans, to_host
+from gpukin.core.blood import InputFunction
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
 from gpukin.core.status import Status
 from gpukin.forward.weights import Weights, per_frame, poisson_weights
+from gpukin.models.arterial import BloodVolume
+from gpukin.models.graphical import Logan
 from gpukin.models.logan import LoganRef
 from gpukin.models.model import Model, flatten
+from gpukin.models.registry import construct
 from gpukin.models.srtm import SRTM
-from gpukin.solvers.graphical import Graphical
 
 _REGIONS = 200  # fewer curves than this are taken to be regions, whose noise is slight
 _LINEARITY = 0.10
@@ -88,13 +92,37 @@ def estimate_k2prime(
     return k2prime
 
 
-def estimate_tstar(frames: Frames, reference: ArrayLike, tacs: AnyArray, k2prime: float) -> float:
-    """The earliest t* from which every point of a Logan plot is within 10% of its line.
+def estimate_tstar(
+    frames: Frames,
+    source: ArrayLike | InputFunction,
+    tacs: AnyArray,
+    k2prime: float | None = None,
+    *,
+    model: type[Model] | None = None,
+    vb: BloodVolume = None,
+) -> float:
+    """The earliest t* from which every point of a graphical plot is within 10% of its line.
 
-    `tacs` is one high-binding curve, or all the curves of a scan.
+    `source` is the blood, or a reference curve with its `k2prime`. `tacs` is one high-binding
+    curve, or all the curves of a scan. The plot is Logan's, unless `model` is Patlak.
     """
-    plot = LoganRef(frames, reference, k2prime=k2prime, tstar=frames.mid[0]).plot
-    return _linear_from(frames, plot, high_binding_curve(frames, tacs))
+    given: dict[str, Any] = {"reference": source, "k2prime": k2prime}
+    if arterial := isinstance(source, InputFunction):
+        given = {"blood": source, "vb": vb}
+    last = tstar_of_last(frames, min(3, len(frames)))
+    plotted = construct(
+        model or (Logan if arterial else LoganRef), frames=frames, tstar=last, **given
+    )
+    curve = per_frame(frames, high_binding_curve(frames, tacs), "the high-binding curve")
+    if (plot := plotted.plot(curve)) is None:
+        raise InputError(f"{plotted.label} has no graphical plot to choose t* from.")
+    x, y = plot
+    for first in range(len(frames) - 2):
+        if np.all(curve[first:] > 0) and np.all(np.isfinite(x[first:])) and np.ptp(x[first:]) > 0:
+            line = np.polynomial.Polynomial.fit(x[first:], y[first:], 1)(x[first:])
+            if np.all(np.abs(line - y[first:]) <= _LINEARITY * np.abs(y[first:])):
+                return float(frames.mid[first])
+    raise InputError("t* cannot be estimated: the plot never becomes straight. Give t* itself.")
 
 
 def tstar_of_last(frames: Frames, count: int) -> float:
@@ -102,15 +130,3 @@ def tstar_of_last(frames: Frames, count: int) -> float:
     if not 1 <= count <= len(frames):
         raise InputError(f"cannot fit the last {count} frames of a scan with {len(frames)}.")
     return float(frames.mid[-count])
-
-
-def _linear_from(frames: Frames, plot: Graphical, curve: Array) -> float:
-    curve = per_frame(frames, curve, "the high-binding curve")
-    with np.errstate(all="ignore"):
-        x, y = (axis[:, 0] for axis in plot.points(curve[:, None]))
-    for first in range(len(frames) - 2):
-        if np.all(curve[first:] > 0) and np.ptp(x[first:]) > 0:
-            line = np.polynomial.Polynomial.fit(x[first:], y[first:], 1)(x[first:])
-            if np.all(np.abs(line - y[first:]) <= _LINEARITY * np.abs(y[first:])):
-                return float(frames.mid[first])
-    raise InputError("t* cannot be estimated: the plot never becomes straight. Give t* itself.")

@@ -1,14 +1,12 @@
 """Logan's graphical analysis."""
 
-from collections.abc import Mapping
-
 from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import Array
 from gpukin.core.frames import Frames
 from gpukin.forward.weights import Weights
 from gpukin.models.reference import ReferenceModel, checked_k2prime
-from gpukin.solvers.graphical import Graphical
+from gpukin.solvers.graphical import Graphical, points
 
 
 class LoganRef(ReferenceModel):
@@ -19,8 +17,8 @@ class LoganRef(ReferenceModel):
 
     label = "LoganRef"
     equation = "∫C / C = DVR (∫Cr + Cr / k2') / C + intercept"
-    coefficients = ("DVR", "intercept", "area")
-    results = {"BPND": "DVR - 1", "DVR": "DVR", "intercept": "intercept", "_area": "area"}
+    coefficients = ("DVR", "intercept", "_area")
+    results = {"BPND": "DVR - 1", "DVR": "DVR", "intercept": "intercept"}
 
     def __init__(
         self,
@@ -34,10 +32,8 @@ class LoganRef(ReferenceModel):
         super().__init__(frames, reference, weights, tstar)
         self.k2prime = checked_k2prime(k2prime)
         running = self._running_integral()
-        abscissa = running.integrate(self.reference) + self.reference / self.k2prime
-        self.plot = Graphical(abscissa, self.weights > 0, running)
-        self.weights = self.plot.weights
-        self._pose(self.plot, self.reference)
+        self._abscissa = running.integrate(self.reference) + self.reference / self.k2prime
+        self._pose(Graphical(self._abscissa, self.weights > 0, running), self.reference)
 
-    def _curves(self, fit: Mapping[str, Array]) -> Array:
-        return self.plot.curves(fit["DVR"], fit["intercept"], fit["_area"])
+    def plot(self, curve: Array) -> tuple[Array, Array]:
+        return points(self._abscissa, self._running_integral(), curve)

@@ -1,8 +1,8 @@
 """What every model shares: fitting any array of curves, and predicting them back."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import ClassVar, Literal
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
@@ -25,19 +25,24 @@ AIC = {"AIC": "n * log(rss / n) + 2 * p"}
 _ACTIVITY_RANGE = (1e-8, 1e12)
 
 
-class Model(ABC):
+class Model:
     """A kinetic model, holding all that the voxels of one scan share.
 
     Times are minutes from injection, and rates are per minute.
     """
 
-    label: ClassVar[str]
+    label: str
     """The name in BIDS files."""
-    equation: ClassVar[str]
+    equation: str
     coefficients: Sequence[str]
-    """Names for what the solver returns, in its order."""
+    """Names for what the solver returns, in its order. `predict` needs them all, so each is also
+    a result, or starts with an underscore and is kept unlisted, or is `zero`."""
     results: Mapping[str, str]
     """Each result as a formula; see `Formulas`. The first is the main one."""
+    terms: Mapping[str, str] = {}
+    """Formulas that results use but that are not results."""
+    axes = ("∫input / C (min)", "∫C / C (min)")
+    """Of its graphical plot."""
 
     frames: Frames
     weights: Array
@@ -75,9 +80,16 @@ class Model(ABC):
                 curves[:, span] = self._curves({k: v[span].astype(float) for k, v in flat.items()})
         return like(curves.T.reshape(*fit.status.shape, len(self.frames)), fit.status)
 
-    @abstractmethod
+    def plot(self, curve: Array) -> tuple[Array, Array] | None:
+        """x and y of each frame of one curve in the model's graphical plot, if it has one."""
+        return None
+
     def _curves(self, fit: Mapping[str, Array]) -> Array:
         """The model's curves (frames, curves) for one-dimensional estimates."""
+        values = np.broadcast_arrays(*(0 if c == "zero" else fit[c] for c in self.coefficients))
+        return np.asarray(
+            self.problem.solver.curves(np.array(values)) + self.problem.offset[:, None]
+        )
 
     def _weigh(self, frames: Frames, weights: Weights, tstar: float | None = None) -> None:
         """The first step of every constructor."""
@@ -96,9 +108,11 @@ class Model(ABC):
     def _running_integral(self) -> Quadrature:
         """How to integrate a measured curve from injection, if the scan allows it."""
         self.frames.require_uptake(self.label)
-        return quadrature(self.frames)
+        return replace(quadrature(self.frames), first=int(np.argmax(self.weights > 0)))
 
-    def _pose(self, solver: Solver, input_curve: Array, **constants: float) -> None:
+    def _pose(
+        self, solver: Solver, input_curve: Array, offset: Array | float = 0, **constants: float
+    ) -> None:
         """The last step of every constructor. The input curve sets the scale of activity."""
         typical = float(np.max(input_curve))
         low, high = _ACTIVITY_RANGE
@@ -107,9 +121,11 @@ class Model(ABC):
                 f"the input curve peaks at {typical:g}. Use units that give {low:g} to {high:g}."
             )
         constants |= {"n": solver.freedom + solver.unknowns, "p": solver.unknowns}
-        self.problem = Problem(
-            solver, Formulas(self.coefficients, self.results, constants), typical
-        )
+        self.weights = self.weights.copy()
+        self.weights[self._read] = solver.weights
+        kept = {name: name for name in self.coefficients if name.startswith("_")}
+        formulas = Formulas(self.coefficients, {**self.results, **kept}, constants, self.terms)
+        self.problem = Problem(solver, formulas, typical, offset + np.zeros(len(solver.weights)))
 
 
 def flatten(frames: Frames, tacs: AnyArray) -> tuple[AnyArray, tuple[int, ...], Literal["C", "F"]]:

@@ -1,11 +1,8 @@
 """The multilinear reference tissue models (Ichise et al. 2003)."""
 
-from collections.abc import Mapping
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpukin.core.arrays import Array
 from gpukin.core.frames import Frames
 from gpukin.forward.weights import Weights
 from gpukin.models.model import AIC
@@ -18,7 +15,6 @@ class MRTM(ReferenceModel):
 
     label = "MRTM1"
     equation = "C = R1 Cr + k2 ∫Cr - k2a ∫C"
-    coefficients = ("R1", "k2", "k2a")
     results = {"BPND": "k2 / k2a - 1", "R1": "R1", "k2": "k2", "k2a": "k2a"}
     results |= {"k2prime": "k2 / R1"} | AIC
 
@@ -33,11 +29,8 @@ class MRTM(ReferenceModel):
         super().__init__(frames, reference, weights, tstar)
         running = self._running_integral()
         columns = np.column_stack([self.reference, running.integrate(self.reference)])
-        self._solver = Running(columns, self.weights, running)
-        self._pose(self._solver, self.reference)
-
-    def _curves(self, fit: Mapping[str, Array]) -> Array:
-        return self._solver.curves([fit["R1"], fit["k2"]], fit["k2a"])
+        self.coefficients = ("R1", "k2", "k2a", "_area" if running.first else "zero")
+        self._pose(Running(columns, self.weights, running), self.reference)
 
 
 class MRTM2(ReferenceModel):
@@ -45,7 +38,6 @@ class MRTM2(ReferenceModel):
 
     label = "MRTM2"
     equation = "C = R1 (Cr + k2' ∫Cr) - k2a ∫C"
-    coefficients = ("R1", "k2a")
     results = {"BPND": "k2 / k2a - 1", "R1": "R1", "k2": "R1 * k2prime", "k2a": "k2a"} | AIC
 
     def __init__(
@@ -61,8 +53,6 @@ class MRTM2(ReferenceModel):
         self.k2prime = checked_k2prime(k2prime)
         running = self._running_integral()
         column = self.reference + self.k2prime * running.integrate(self.reference)
-        self._solver = Running(column[:, None], self.weights, running)
-        self._pose(self._solver, self.reference, k2prime=self.k2prime)
-
-    def _curves(self, fit: Mapping[str, Array]) -> Array:
-        return self._solver.curves([fit["R1"]], fit["k2a"])
+        self.coefficients = ("R1", "k2a", "_area" if running.first else "zero")
+        solver = Running(column[:, None], self.weights, running)
+        self._pose(solver, self.reference, k2prime=self.k2prime)

@@ -1,12 +1,15 @@
 """The models by command-line name, and what their parameters mean."""
 
-from inspect import signature
+from inspect import Parameter, signature
 from typing import Any
 
 from gpukin.core.errors import InputError, suggest
+from gpukin.models.compartments import OneTissue, OneTissueLibrary, TwoTissue, TwoTissueLibrary
+from gpukin.models.graphical import LEGA, MA1, Logan, Patlak
 from gpukin.models.logan import LoganRef
 from gpukin.models.model import Model
 from gpukin.models.mrtm import MRTM, MRTM2
+from gpukin.models.pursuit import BasisPursuit
 from gpukin.models.srtm import SRTM, SRTM2
 from gpukin.models.suvr import SUVR
 
@@ -17,19 +20,38 @@ MODELS: dict[str, type[Model]] = {
     "srtm2": SRTM2,
     "logan-ref": LoganRef,
     "suvr": SUVR,
+    "1tc": OneTissue,
+    "2tc": TwoTissue,
+    "1tcni": OneTissueLibrary,
+    "2tcni": TwoTissueLibrary,
+    "logan": Logan,
+    "ma1": MA1,
+    "lega": LEGA,
+    "patlak": Patlak,
+    "basis-pursuit": BasisPursuit,
 }
 
 PARAMETERS = {
     "AIC": ("Akaike's information criterion; lower is better", "unitless"),
     "BPND": ("Binding potential, relative to non-displaceable uptake", "unitless"),
+    "BPF": ("Binding potential, relative to free plasma", "mL/cm^3"),
+    "BPP": ("Binding potential, relative to total parent in plasma", "mL/cm^3"),
     "DVR": ("Distribution volume ratio", "unitless"),
     "intercept": ("Intercept of the Logan plot", "min"),
+    "K1": ("Delivery from plasma", "mL/cm^3/min"),
     "k2": ("Efflux rate from tissue", "1/min"),
     "k2a": ("Apparent efflux rate", "1/min"),
     "k2prime": ("Efflux rate from the reference region", "1/min"),
+    "k3": ("Rate of binding or trapping", "1/min"),
+    "k4": ("Rate of release from binding", "1/min"),
+    "Ki": ("Net influx rate", "mL/cm^3/min"),
+    "penalty": ("L1 penalty, as a share of the weighted curve's length", "unitless"),
     "R1": ("Delivery, relative to the reference region", "unitless"),
     "SBR": ("Specific binding ratio", "unitless"),
     "SUVR": ("Uptake, relative to the reference region", "unitless"),
+    "V0": ("Intercept of the Patlak plot", "mL/cm^3"),
+    "VB": ("Blood volume fraction", "unitless"),
+    "VT": ("Total distribution volume", "mL/cm^3"),
 }
 """The meaning and the unit of each result."""
 
@@ -42,5 +64,15 @@ def find_model(name: str) -> type[Model]:
 
 def construct(kind: type[Model], **offered: Any) -> Model:
     """The model, given those of the offered arguments that its constructor names."""
-    needs = signature(kind).parameters
+    needs = arguments_of(kind)
     return kind(**{name: value for name, value in offered.items() if name in needs})
+
+
+def arguments_of(kind: type[Model]) -> dict[str, Parameter]:
+    """A constructor's arguments, with those that it hands on to its parent as `**shared`."""
+    found: dict[str, Parameter] = {}
+    for parent in kind.__mro__:
+        found = dict(signature(parent).parameters) | found
+        if not found.pop("shared", None):
+            break
+    return found

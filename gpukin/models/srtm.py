@@ -1,9 +1,8 @@
 """The simplified reference tissue models (Lammertsma and Hume 1996; Wu and Carson 2002)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import partial
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import Array
@@ -21,20 +20,15 @@ class SRTM(ReferenceModel):
 
     label = "SRTM"
     equation = "C = R1 Cr + (k2 - R1 k2a) Cr ⊗ exp(-k2a t)"
-    coefficients = ("R1", "amplitude", "k2a")
-    results = {"BPND": "R1 - 1 + amplitude / k2a", "R1": "R1", "k2": "amplitude + R1 * k2a"}
+    coefficients = ("R1", "_amplitude", "k2a")
+    results = {"BPND": "R1 - 1 + _amplitude / k2a", "R1": "R1", "k2": "_amplitude + R1 * k2a"}
     results |= {"k2a": "k2a", "k2prime": "k2 / R1"} | AIC
 
     def __init__(self, frames: Frames, reference: ArrayLike, weights: Weights = "decay") -> None:
         super().__init__(frames, reference, weights)
         convolved, rates = _convolutions(self)
-        self._family = Family(convolved, rates, self.weights, fixed=self.reference)
-        self._pose(Library(self._family, nonnegative=False), self.reference)
-
-    def _curves(self, fit: Mapping[str, Array]) -> Array:
-        amplitude = fit["k2"] - fit["R1"] * fit["k2a"]
-        convolved = self._family.columns(fit["k2a"])
-        return np.asarray(np.outer(self.reference, fit["R1"]) + amplitude * convolved)
+        family = Family(convolved, rates, self.weights, fixed=self.reference)
+        self._pose(Library(family, nonnegative=False), self.reference)
 
 
 class SRTM2(ReferenceModel):
@@ -42,7 +36,7 @@ class SRTM2(ReferenceModel):
 
     label = "SRTM2"
     equation = "C = R1 (Cr + (k2' - k2a) Cr ⊗ exp(-k2a t))"
-    coefficients = ("_", "R1", "k2a")
+    coefficients = ("zero", "R1", "k2a")
     results = {"BPND": "k2 / k2a - 1", "R1": "R1", "k2": "R1 * k2prime", "k2a": "k2a"} | AIC
 
     def __init__(
@@ -51,15 +45,12 @@ class SRTM2(ReferenceModel):
         super().__init__(frames, reference, weights)
         self.k2prime = checked_k2prime(k2prime)
         convolved, rates = _convolutions(self)
-        self._family = Family(
+        family = Family(
             lambda k2a: self.reference[:, None] + (self.k2prime - k2a) * convolved(k2a),
             rates,
             self.weights,
         )
-        self._pose(Library(self._family, nonnegative=True), self.reference, k2prime=self.k2prime)
-
-    def _curves(self, fit: Mapping[str, Array]) -> Array:
-        return np.asarray(fit["R1"] * self._family.columns(fit["k2a"]))
+        self._pose(Library(family, nonnegative=True), self.reference, k2prime=self.k2prime)
 
 
 def _convolutions(model: ReferenceModel) -> tuple[Callable[[Array], Array], Rates]:

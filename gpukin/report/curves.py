@@ -29,6 +29,21 @@ def lines(time: Array, curves: Mapping[str, Array], y_label: str) -> Figure:
     return figure
 
 
+def samples(
+    points: tuple[Array, Array], line: tuple[Array, Array], y_label: str, bolus: bool = False
+) -> Figure:
+    """Measured points with the function fitted to them. A bolus gets a square-root time axis."""
+    figure, axes = panel(TIME, y_label)
+    axes.plot(*points, ".", color=MEASURED, markersize=5 if len(points[0]) < 60 else 2)
+    axes.plot(*line, color=FITTED, linewidth=1.2)
+    axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
+    if bolus:
+        axes.set_xscale("function", functions=(lambda t: np.sqrt(np.maximum(t, 0)), np.square))
+        axes.set_xticks([0, 1, 5, 15, 30, 60, 120, 240])
+        axes.set_xlim(0, line[0][-1])
+    return figure
+
+
 def straight_line(x: Array, y: Array, used: Array, labels: tuple[str, str]) -> Figure:
     """A graphical plot with its regression line."""
     figure, axes = panel(*labels)

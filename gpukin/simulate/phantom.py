@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpukin.core.arrays import Array
+from gpukin.core.blood import InputFunction
 from gpukin.core.frames import Frames
 from gpukin.forward.curve import Curve
 from gpukin.forward.weights import frame_weights
@@ -45,12 +46,17 @@ def typical_frames() -> Frames:
     return Frames(np.cumsum(duration) - duration, duration, half_life=20.36)
 
 
-def plasma_curve() -> Curve:
+def input_function() -> InputFunction:
     """A bolus in Bq/mL, which arrives at 15 s."""
     time = np.append(np.linspace(0, 5, 151), np.geomspace(5.2, 720, 150))
     t = np.maximum(time - 0.25, 0)
     shape = (800 * t - 30) * np.exp(-4 * t) + 20 * np.exp(-0.2 * t) + 10 * np.exp(-0.02 * t)
-    return Curve.linear(time, 2000 * shape)
+    return InputFunction(time, 2000 * shape, 2000 * shape)
+
+
+def plasma_curve() -> Curve:
+    blood = input_function()
+    return Curve.linear(blood.time, blood.plasma)
 
 
 def tissue_curves(frames: Frames, r1: Array, bpnd: Array) -> Array:

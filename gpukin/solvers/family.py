@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
-from gpukin.solvers.solver import orthonormalise, squares
+from gpukin.solvers.solver import Solver, orthonormalise, squares
 
 _NODES = chebyshev.chebpts1(80)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1))
@@ -60,7 +60,7 @@ class Reduced:
 class Family:
     """The columns `members(rates)`, of shape (frames, rates), under given weights.
 
-    Every curve may also hold any multiple of a `fixed` column, and holds `offset` as it is.
+    Every curve may also hold any multiple of a `fixed` column.
     """
 
     def __init__(
@@ -69,12 +69,11 @@ class Family:
         rates: Rates,
         weights: Array,
         fixed: Array | None = None,
-        offset: Array | None = None,
     ) -> None:
         self.rates, self.weights = rates, weights
         self.has_fixed = fixed is not None
         self._root = np.sqrt(weights)
-        self._offset = self._root * (0 if offset is None else offset)
+        self._fixed = np.zeros(len(weights)) if fixed is None else fixed
         self._direction, self.inverse_length = np.zeros(len(weights)), 0.0
         if fixed is not None:
             direction, unmix = orthonormalise((self._root * fixed)[:, None])
@@ -82,19 +81,23 @@ class Family:
         self._exact = members(rates.at(_NODES))
         self._compress(self._root[:, None] * self._exact)
 
-    def columns(self, rates: Array) -> Array:
-        """Unweighted members (frames, rates), interpolated to near float64 accuracy."""
-        return np.asarray(self._interpolant.T @ _powers(self.rates.position(rates), len(_NODES)))
+    def curves(self, coefficients: Array) -> Array:
+        """For `fixed`, then each member's amplitude and rate; to near float64 accuracy."""
+        curves = np.outer(self._fixed, coefficients[0])
+        for amplitude, rate in zip(coefficients[1::2], coefficients[2::2], strict=True):
+            powers = _powers(self.rates.position(rate), len(_NODES))
+            curves += amplitude * (self._interpolant.T @ powers)
+        return curves
 
     def reduce(self, curves: Array) -> Reduced:
-        weighted = self._root[:, None] * curves - self._offset[:, None]
+        weighted = self._root[:, None] * curves
         fixed, z, total = self._direction @ weighted, self._span.T @ weighted, squares(weighted)
         return Reduced(fixed, z, total - fixed**2 - squares(z), total)
 
     def member_at(self, position: Array) -> tuple[Array, Array, Array]:
         """Members' unit coordinates (rank, positions), 1 / length, and lean."""
         powers = _powers(position, len(self.series))
-        log_length, lean = self._scales.T @ powers
+        log_length, lean = self.scales.T @ powers
         return self.series.T @ powers, np.exp(-log_length), lean
 
     def tables(self, freedom: int) -> dict[str, ArrayLike]:
@@ -105,9 +108,8 @@ class Family:
             "minor": basis[:, _LEADING:],
             "series": self.series,
             "slopes": self.slopes.T,
-            "scales": self._scales,
+            "scales": self.scales,
             "root_weight": self._root,
-            "offset": self._offset,
             "inverse_length": self.inverse_length,
             "centre": self.rates.centre,
             "radius": self.rates.radius,
@@ -145,8 +147,23 @@ class Family:
         if terms > len(_NODES) - _ROUND:
             raise InputError("the input curve is too irregular to fit with. Check its values.")
         series = series[: terms + -terms % _ROUND]
-        self.series, self._scales = series[:, :rank], series[:, rank:]
+        self.series, self.scales = series[:, :rank], series[:, rank:]
         self.slopes = np.pad(chebyshev.chebder(self.series), ((0, 1), (0, 0)))
+
+
+class FamilySolver(Solver):
+    """curve = fixed * column + the sum of amplitude * member(rate), by weighted least squares.
+
+    Gives fixed, then each member's amplitude and rate.
+    """
+
+    def __init__(self, family: Family, unknowns: int) -> None:
+        self.family, self.weights = family, family.weights
+        self.unknowns = unknowns + family.has_fixed
+        self.require_freedom()
+
+    def curves(self, coefficients: Array) -> Array:
+        return self.family.curves(coefficients)
 
 
 def _powers(position: Array, terms: int) -> Array:

@@ -16,8 +16,8 @@ _FUNCTIONS = {"log": "logarithm", "exp": "exponential", "sqrt": "square_root"}
 class Formulas:
     """Named expressions in + - * /, log, exp and sqrt.
 
-    They may use the coefficients, `rss`, the constants and each other. Constants reach the
-    kernel when it runs, so changing one compiles nothing.
+    They may use the coefficients, `rss`, the constants, each other, and named `terms`.
+    Constants reach the kernel when it runs, so changing one compiles nothing.
     """
 
     def __init__(
@@ -25,10 +25,11 @@ class Formulas:
         coefficients: Sequence[str],
         results: Mapping[str, str],
         constants: Mapping[str, float],
+        terms: Mapping[str, str],
     ) -> None:
         self.names = list(results)
         self.constants = [*constants.values()] or [0.0]
-        self._results = results
+        self._results = {**terms, **results}
         self._variables = {
             "rss": "solution.rss",
             **{name: f"solution.coefficient[{i}]" for i, name in enumerate(coefficients)},

@@ -5,26 +5,21 @@ from numpy.polynomial import chebyshev
 
 from gpukin.core.arrays import Array
 from gpukin.core.status import Status
-from gpukin.solvers.family import Family
-from gpukin.solvers.solver import Solution, Solver, batched, dots, insignificant, resolved, squares
+from gpukin.solvers.family import Family, FamilySolver
+from gpukin.solvers.solver import Solution, batched, dots, insignificant, resolved, squares
 
 _POINTS = 40
 _ITERATIONS = 40
 
 
-class Library(Solver):
-    """curve = fixed * column + amplitude * member(rate) + offset, by weighted least squares.
-
-    The rate is the best of `grid`, or without one the best in the family's whole range.
-    Gives fixed, amplitude and rate.
-    """
+class Library(FamilySolver):
+    """One member: the best of a `grid` of rates, or without one the best in the whole range."""
 
     files = ("family.cuh", "library.cu")
 
     def __init__(self, family: Family, nonnegative: bool, grid: Array | None = None) -> None:
-        self.weights, self.unknowns = family.weights, 2 + family.has_fixed
-        self.require_freedom()
-        self._family, self._nonnegative, self._refine = family, nonnegative, grid is None
+        super().__init__(family, 2)
+        self._nonnegative, self._refine = nonnegative, grid is None
         self._places = np.linspace(-1, 1, _POINTS) if grid is None else family.rates.position(grid)
         self._spacing = np.diff(self._places).max()
         self._grid = family.member_at(self._places)[0].T
@@ -43,7 +38,7 @@ class Library(Solver):
         }
 
     def solve(self, curves: Array) -> Solution:
-        family = self._family
+        family = self.family
         reduced = family.reduce(curves)
         scores = self._grid @ reduced.z
         best = np.argmax(np.maximum(scores, 0 if self._nonnegative else -scores), axis=0)

@@ -28,3 +28,6 @@ class Linear(Solver):
         coefficients = self._inverse.T @ curves
         residual = self._root * (curves - self._columns @ coefficients)
         return Solution(coefficients, resolved(squares(residual), squares(self._root * curves)))
+
+    def curves(self, coefficients: Array) -> Array:
+        return np.asarray(self._columns @ coefficients)

@@ -21,10 +21,13 @@ _LARGEST = 1e15
 
 
 class Problem:
-    """All that fitting needs besides the curves, whose values are of the order of `typical`."""
+    """All that fitting needs besides the curves, whose values are of the order of `typical`.
 
-    def __init__(self, solver: Solver, formulas: Formulas, typical: float) -> None:
-        self.solver, self.formulas = solver, formulas
+    `offset` is a known part of every curve, which the solver does not see.
+    """
+
+    def __init__(self, solver: Solver, formulas: Formulas, typical: float, offset: Array) -> None:
+        self.solver, self.formulas, self.offset = solver, formulas, offset
         root = np.sqrt(solver.weights)
         self._weight, self._floor = root / root.sum(), _FAINTEST * typical
 
@@ -39,11 +42,13 @@ class Problem:
             "SIGNIFICANCE": SIGNIFICANCE,
             "SIGNAL_SHARE": _SIGNAL_SHARE,
             "LARGEST": _LARGEST,
+            "OFFSET": bool(self.offset.any()),
             "RESULTS": len(self.formulas.names),
             **self.solver.switches,
         }
         tables = {
             "weight": self._weight,
+            "offset": self.offset,
             "floor": self._floor,
             "constants": self.formulas.constants,
         }
@@ -58,7 +63,7 @@ class Problem:
         size = np.einsum("f,fn->n", self._weight, np.abs(curves))
         empty = ~(self._weight @ curves > np.maximum(_SIGNAL_SHARE * size, self._floor))
         broken = ~(size < _LARGEST)
-        solution = self.solver.solve(curves)
+        solution = self.solver.solve(curves - self.offset[:, None])
         values = self.formulas.evaluate(solution)
         undefined = ~np.isfinite(values)
         solution.flag(

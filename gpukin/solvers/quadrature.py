@@ -1,4 +1,4 @@
-"""A running integral as weights on the values of a curve."""
+"""A running integral as weights on a curve's values. Twin of kernels/quadrature.cuh."""
 
 from dataclasses import dataclass
 
@@ -13,21 +13,32 @@ class Quadrature:
 
     own: Array
     carried: Array
+    first: int = 0
+    """The first fitted frame."""
+
+    @property
+    def before(self) -> Array:
+        """Weights for the integral carried into the first fitted frame."""
+        return np.where(np.arange(len(self.own)) < self.first, self.carried, 0)
+
+    @property
+    def tables(self) -> dict[str, Array]:
+        return {"own": self.own, "carried": self.carried, "before": self.before}
 
     def integrate(self, curves: Array) -> Array:
         """The running integral of curves with frames along the first axis."""
         running = np.cumsum(self.carried * curves.T, axis=-1)
         return np.asarray((running + (self.own - self.carried) * curves.T).T)
 
-    def invert(self, drive: Array, rate: Array, first: int = 0, area: Array | float = 0) -> Array:
+    def invert(self, drive: Array, rate: Array, area: Array | float = 0) -> Array:
         """The curves that satisfy curve = drive - rate * integral(curve), by forward substitution.
 
-        `drive` is (frames, curves). At frame `first`, the integral carried in is reset to `area`.
+        `drive` is (frames, curves). The integral carried into the first fitted frame is `area`.
         """
         curves = np.empty_like(drive)
         carried: Array | float = 0.0
         for frame, row in enumerate(drive):
-            carried = area if frame == first else carried
+            carried = area if frame == self.first else carried
             curves[frame] = (row - rate * carried) / (1 + rate * self.own[frame])
             carried = carried + self.carried[frame] * curves[frame]
         return curves

@@ -20,10 +20,10 @@ from gpukin.solvers.solver import (
 class Running(Solver):
     """curve = columns @ coefficients - rate * integral(curve), by weighted least squares.
 
-    Gives the columns' coefficients, then the rate.
+    Gives the columns' coefficients, the rate, and the area before the first fitted frame.
     """
 
-    files = ("running.cu",)
+    files = ("quadrature.cuh", "running.cu")
 
     def __init__(self, columns: Array, weights: Array, quadrature: Quadrature) -> None:
         self.weights, self.unknowns = weights, columns.shape[1] + 1
@@ -31,13 +31,13 @@ class Running(Solver):
         self._quadrature, self._root = quadrature, np.sqrt(weights)[:, None]
         self._columns = columns
         self._basis, self._unmix = orthonormalise(self._root * columns)
-        self.switches = {"COEFFICIENTS": self.unknowns}
+        self.switches = {"COEFFICIENTS": self.unknowns + 1, "LATE": quadrature.first > 0}
         self.tables = {
             "basis": self._basis,
             "unmix": self._unmix,
             "root_weight": self._root[:, 0],
-            "own": quadrature.own,
-            "carried": quadrature.carried,
+            "columns": columns,
+            **quadrature.tables,
             "freedom": self.freedom,
         }
 
@@ -47,14 +47,14 @@ class Running(Solver):
         spread, overlap = squares(integral), dots(integral, rest)
         rate = np.where(spread > RESOLUTION * squares(integral_along), -overlap / spread, np.nan)
         rss = resolved(squares(rest + rate * integral), squares(along))
-        solution = Solution(np.vstack([self._unmix @ (along + rate * integral_along), rate]), rss)
+        shared = self._unmix @ (along + rate * integral_along)
+        solution = Solution(np.vstack([shared, rate, self._quadrature.before @ curves]), rss)
         undetermined = insignificant(-rate * overlap, rss, self.freedom)
         solution.flag((rate <= 0) | undetermined, Status.ILL_CONDITIONED)
         return solution
 
-    def curves(self, coefficients: list[Array], rate: Array) -> Array:
-        """The curves that satisfy the equation exactly."""
-        return self._quadrature.invert(self._columns @ coefficients, rate)
+    def curves(self, coefficients: Array) -> Array:
+        return self._quadrature.invert(self._columns @ coefficients[:-2], *coefficients[-2:])
 
     def _split(self, curves: Array) -> tuple[Array, Array]:
         """Weighted curves as coordinates in the basis, and what is left."""

@@ -38,7 +38,7 @@ class Solver(ABC):
     """Solves one small problem per curve. Knows no PET."""
 
     files: ClassVar[tuple[str, ...]]
-    """Those in kernels/ that define `struct Design` and `solve`."""
+    """Those in kernels/ that define `struct Design`, `solve` and `fitted`."""
     weights: Array
     """The frames' weights in the fit."""
     tables: Mapping[str, ArrayLike]
@@ -51,6 +51,10 @@ class Solver(ABC):
     @abstractmethod
     def solve(self, curves: Array) -> Solution:
         """The twin of the kernel's `solve`, for float64 curves of shape (frames, curves)."""
+
+    @abstractmethod
+    def curves(self, coefficients: Array) -> Array:
+        """The twin of `fitted`: the curves (frames, curves) that these coefficients stand for."""
 
     @property
     def freedom(self) -> int:
@@ -97,4 +101,5 @@ def orthonormalise(columns: Array) -> tuple[Array, Array]:
     basis, triangle = np.linalg.qr(columns)
     if np.any(np.abs(np.diag(triangle)) <= 1e-6 * np.linalg.norm(columns, axis=0)):
         raise InputError("the input curve is zero or too plain, in the fitted frames, to fit with.")
-    return basis, np.linalg.inv(triangle)
+    signs = np.sign(np.diag(triangle))
+    return basis * signs, np.linalg.inv(triangle) * signs

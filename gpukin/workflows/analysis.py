@@ -6,9 +6,10 @@ from gpukin.core.fit import Fit
 from gpukin.core.status import count_statuses
 from gpukin.engine.backends import get_backend
 from gpukin.models.model import Model
-from gpukin.workflows.building import Setting, build_model
+from gpukin.workflows.building import build_model
 from gpukin.workflows.options import FitOptions, Stage
 from gpukin.workflows.scan import Scan
+from gpukin.workflows.setting import Setting
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,9 @@ class Analysis:
             "input": self.scan.path.name,
             "sidecar": ", ".join(path.name for path in self.scan.sidecar.paths) or "none",
             **{role: path.name for role, path in files.items() if path},
+            **(
+                {"blood": blood} if (blood := ", ".join(p.name for p in self.options.blood)) else {}
+            ),
         }
 
     def summary(self) -> list[str]:

@@ -3,8 +3,8 @@
 A model's constructor says what it needs: each argument is supplied by its name.
 """
 
-from dataclasses import dataclass, replace
-from inspect import Parameter, signature
+from dataclasses import fields, replace
+from inspect import Parameter
 from pathlib import Path
 from typing import Any
 
@@ -12,47 +12,37 @@ from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame, suggest
 from gpukin.forward.weights import SCHEMES, frame_weights, poisson_weights
 from gpukin.io.tacs import read_weights
+from gpukin.models.arterial import ArterialModel
 from gpukin.models.estimate import estimate_k2prime, estimate_tstar, tstar_of_last
+from gpukin.models.graphical import Patlak
 from gpukin.models.model import Model
 from gpukin.models.mrtm import MRTM
+from gpukin.models.registry import arguments_of, construct
 from gpukin.models.srtm import SRTM, SRTM2
-from gpukin.workflows.options import FitOptions
+from gpukin.workflows.options import FitOptions, flag
 from gpukin.workflows.scan import Scan
-
-_USED_FOR = {
-    "reference": {"reference"},
-    "k2prime": {"k2prime"},
-    "high_binding": {"k2prime"},
-    "tstar": {"tstar"},
-    "last_frames": {"tstar"},
-}
-"""The constructor arguments that each option can serve."""
-
-
-@dataclass(frozen=True)
-class Setting:
-    value: float | str
-    unit: str = ""
-    origin: str = "given"
-
-    def __str__(self) -> str:
-        value = self.value if isinstance(self.value, str) else f"{self.value:.5g}"
-        return f"{value} {self.unit}".strip() + f" ({self.origin})"
+from gpukin.workflows.setting import Setting
 
 
 def applicable(kind: type[Model], options: FitOptions) -> tuple[FitOptions, list[str]]:
     """The options without those that the model has no use for, and a note on each of those."""
-    needs = signature(kind).parameters
-    if "reference" in needs and options.reference is None:
+    needs = arguments_of(kind)
+    if "blood" in needs and not options.blood:
+        raise InputError(
+            f"{kind.label} needs --blood. With only a reference, use logan-ref, mrtm2 or srtm2."
+        )
+    if "blood" not in needs and options.reference is None:
         raise InputError(
             f"{kind.label} needs --reference: a mask image, a one-region table, or a region's name."
         )
+    if kind is Patlak or (options.irreversible and "irreversible" in needs):
+        del needs["reference"]  # it gives no VT to compare
     unused: dict[str, Any] = {
-        option: None
-        for option, serves in _USED_FOR.items()
-        if getattr(options, option) is not None and not serves & needs.keys()
+        one.name: one.default
+        for one in fields(options)
+        if one.metadata["serves"] not in ("", *needs) and getattr(options, one.name) != one.default
     }
-    notes = [f"{kind.label} does not use --{option.replace('_', '-')}." for option in unused]
+    notes = [f"{kind.label} does not use {flag(name)}." for name in unused]
     return replace(options, **unused), notes
 
 
@@ -60,30 +50,44 @@ def build_model(
     kind: type[Model], scan: Scan, options: FitOptions
 ) -> tuple[Model, dict[str, Setting]]:
     """The model, and every setting that went into it."""
-    needs, settings = signature(kind).parameters, {}
-    weights, settings["weights"] = _weights(scan, options.weights, needs["weights"].default)
-    arguments: dict[str, Any] = {"frames": scan.frames, "weights": weights}
+    needs, settings = arguments_of(kind), {}
+    weights, settings["weights"] = scan_weights(scan, options.weights, needs["weights"].default)
+    offered: dict[str, Any] = {
+        "frames": scan.frames,
+        "weights": weights,
+        "reference": scan.reference,
+        "vb": options.vb,
+        "irreversible": options.irreversible,
+    }
+    if scan.reference is not None:
+        settings["reference"] = Setting(Path(str(options.reference)).name)
+    if options.window:
+        settings["window"] = Setting("{:g}:{:g}".format(*options.window), "min")
+    if scan.arterial:
+        offered["blood"], of_blood = scan.arterial.aligned(scan.frames, scan.mean, weights, options)
+        settings |= of_blood
+        if free_fraction := scan.arterial.free_fraction:
+            settings["free_fraction"], offered["free_fraction"] = free_fraction, free_fraction.value
     with blame(scan.path):
         if "window" in needs and not options.window and scan.frames.has_uptake:
             raise InputError(
                 f"{kind.label} of a dynamic scan needs --window START:END, in minutes."
             )
-        if "window" not in needs:
-            scan.frames.require_uptake(kind.label)
-        if "reference" in needs:
-            arguments["reference"] = scan.reference
-            settings["reference"] = Setting(Path(str(options.reference)).name)
         if "k2prime" in needs:
+            scan.frames.require_uptake(kind.label)
             settings["k2prime"] = _k2prime(kind, scan, options, weights)
-            arguments["k2prime"] = settings["k2prime"].value
-        if "tstar" in needs and (tstar := _tstar(scan, options, needs["tstar"], arguments)):
-            settings["tstar"], arguments["tstar"] = tstar, tstar.value
-        if options.window:
-            settings["window"] = Setting("{:g}:{:g}".format(*options.window), "min")
-        return kind(**arguments), settings
+            offered["k2prime"] = settings["k2prime"].value
+        if "tstar" in needs and (tstar := _tstar(kind, scan, options, needs["tstar"], offered)):
+            settings["tstar"], offered["tstar"] = tstar, tstar.value
+        model = construct(kind, **offered)
+    if isinstance(model, ArterialModel):
+        settings["vb"] = Setting(model.vb, origin="default" if options.vb is None else "given")
+        if model.vnd is not None:
+            settings["VND"] = Setting(model.vnd, "mL/cm^3", f"the reference's VT by {model.label}")
+    return model, settings
 
 
-def _weights(scan: Scan, given: str | None, default: str) -> tuple[Array, Setting]:
+def scan_weights(scan: Scan, given: str | None, default: str = "decay") -> tuple[Array, Setting]:
     name, origin = given or default, "given" if given else "default"
     if name in ("decay", "counts") and scan.frames.half_life is None:
         origin += "; without decay, as the half-life is unknown"
@@ -112,7 +116,7 @@ def _k2prime(kind: type[Model], scan: Scan, options: FitOptions, weights: Array)
 
 
 def _tstar(
-    scan: Scan, options: FitOptions, need: Parameter, arguments: dict[str, Any]
+    kind: type[Model], scan: Scan, options: FitOptions, need: Parameter, offered: dict[str, Any]
 ) -> Setting | None:
     if options.tstar is not None:
         return Setting(options.tstar, "min")
@@ -121,7 +125,8 @@ def _tstar(
         return Setting(value, "min", f"the last {options.last_frames} frames")
     if need.default is not need.empty:
         return None
+    source = offered.get("blood", offered["reference"])
     value = estimate_tstar(
-        scan.frames, arguments["reference"], scan.high_binding, arguments["k2prime"]
+        scan.frames, source, scan.high_binding, offered.get("k2prime"), model=kind, vb=options.vb
     )
     return Setting(value, "min", "estimated from the high-binding curve")

@@ -9,7 +9,7 @@ from gpukin.io.staging import staged, writing_to
 from gpukin.io.table import format_table
 from gpukin.simulate.phantom import REGIONS, Phantom, simulate_phantom
 from gpukin.workflows.fit import fit_files
-from gpukin.workflows.options import FitOptions, Stage, quietly
+from gpukin.workflows.options import FitOptions, RunOptions, Stage, quietly
 
 
 def save_phantom(phantom: Phantom, folder: Path) -> tuple[Path, Path]:
@@ -33,9 +33,9 @@ def save_phantom(phantom: Phantom, folder: Path) -> tuple[Path, Path]:
     return folder / f"{scan}.nii.gz", folder / f"{labels}.nii.gz"
 
 
-def run_demo(folder: Path, backend: str = "auto", stage: Stage = quietly) -> list[str]:
-    scan, labels = save_phantom(simulate_phantom(), folder / "scan")
-    options = FitOptions(labels=labels, reference="Cerebellum", backend=backend)
+def run_demo(folder: Path, run: RunOptions, stage: Stage = quietly) -> list[str]:
+    scan, labels = save_phantom(simulate_phantom(seed=run.seed), folder / "scan")
+    options = FitOptions(labels=labels, reference="Cerebellum", **vars(run))
     truth = ", ".join(f"{name} {bpnd:g}" for name, (_, bpnd) in REGIONS.items())
     return [
         f"Simulated {scan}. True BPND, before the scanner's blur: {truth}.",

@@ -20,11 +20,11 @@ def fit_files(
     kind = find_model(model)
     options, notes = applicable(kind, options)
     get_backend(options.backend)
-    names = ResultNames.of(source, kind.label)
     with staged(output) as folder:
         scan = load_scan(source, options, stage)
         scan.notes += notes
         analysis = analyse(kind, scan, options, stage)
+        names = ResultNames.of(source, analysis.model.label)
         report = f"{names.report(scan.voxels is not None)}.html"
         with writing_to(output):
             write_results(folder, names, analysis, stage)

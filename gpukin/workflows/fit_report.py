@@ -13,8 +13,8 @@ from gpukin.report import curves as figures
 from gpukin.report.page import Grid, Picture, Section, render
 from gpukin.report.slices import Slicer
 from gpukin.report.style import styled
-from gpukin.solvers.graphical import Graphical
 from gpukin.workflows.analysis import Analysis
+from gpukin.workflows.blood_report import blood_section
 from gpukin.workflows.options import Stage
 from gpukin.workflows.results import region_columns
 from gpukin.workflows.scan import Regions, Voxels
@@ -49,6 +49,8 @@ def _sections(analysis: Analysis) -> Iterator[Section]:
         yield _regions(analysis, scan.regions, analysis.region_fit)
     yield _statuses(analysis)
     yield _inputs(analysis)
+    if scan.arterial:
+        yield blood_section(analysis, scan.arterial.prepared, _activity(analysis))
     yield _settings(analysis)
 
 
@@ -161,15 +163,9 @@ def _inputs(analysis: Analysis) -> Section:
         Picture.of(figures.lines(time, curves, _activity(analysis)), "The scan's main curves."),
         Picture.of(figures.lines(time, {"": model.weights}, "Weight"), "The weight of each frame."),
     ]
-    if isinstance(plot := model.problem.solver, Graphical):
-        with np.errstate(all="ignore"):
-            x, y = (axis[:, 0] for axis in plot.points(scan.high_binding[:, None]))
-        figure = figures.straight_line(
-            x, y, model.weights > 0, ("∫input / C (min)", "∫C / C (min)")
-        )
-        pictures.append(
-            Picture.of(figure, "Logan plot of the high-binding curve; grey is before t*.")
-        )
+    if plot := model.plot(scan.high_binding):
+        figure = figures.straight_line(*plot, model.weights > 0, model.axes)
+        pictures.append(Picture.of(figure, "Plot of the high-binding curve; grey is before t*."))
     return Section("Inputs", pictures=pictures)
 
 

@@ -12,6 +12,8 @@ from gpukin.io.bids import find_sidecars, is_image, stem
 from gpukin.io.nifti import Image
 from gpukin.io.sidecar import Sidecar
 from gpukin.io.tacs import TacTable, read_tacs
+from gpukin.io.units import conversion
+from gpukin.workflows.arterial import Arterial
 from gpukin.workflows.options import FitOptions, Stage
 from gpukin.workflows.scan import Regions, Scan
 from gpukin.workflows.voxels import read_voxels
@@ -22,12 +24,16 @@ _SAME_TIME = 1.0  # seconds: some tools round their tables to that
 def load_scan(path: Path, options: FitOptions, stage: Stage) -> Scan:
     source = Image.open(path) if is_image(path) else read_tacs(path)
     sidecar = Sidecar.read([options.sidecar] if options.sidecar else find_sidecars(path))
+    if isinstance(source, TacTable) and source.units:
+        sidecar.fields["Units"] = source.units
     frames = _frames(path, source, sidecar)
     with blame("--window"):
         window = frames.within(options.window) if options.window else slice(0, len(frames))
     scan = Scan(path, sidecar, frames, window)
-    factors = sidecar.decay_factors(frames, absolute=False)[window]
+    factors = sidecar.decay_factors(frames, absolute=bool(options.blood))[window]
     scan.notes += _timing_notes(scan.frames, factors, options.window)
+    if options.blood:
+        scan.arterial = Arterial.read(options, sidecar, scan.frames)
 
     given = {"--reference": options.reference, "--high-binding": options.high_binding}
     named = {option: name for option, name in given.items() if name is not None}
@@ -58,6 +64,9 @@ def load_scan(path: Path, options: FitOptions, stage: Stage) -> Scan:
     )
     if "--reference" in in_files.keys() - masks.keys():
         _require_same_units(scan, in_files["--reference"])
+    if scan.arterial:
+        scan.arterial = scan.arterial.checked(options, sidecar, scan.frames, scan.high_binding)
+        scan.notes += scan.arterial.prepared.notes
     return scan
 
 
@@ -122,7 +131,9 @@ def _read_curve(path: Path, scan: Scan) -> Array:
                 f"{table.duration[frame]:g} s, which is not as in {scan.path}. Take the curve "
                 "from the same scan, with times in seconds."
             )
-    return np.asarray(table.curves[0, scan.window])
+        return np.asarray(
+            table.curves[0, scan.window] * conversion(table.units, scan.sidecar.units)
+        )
 
 
 def _refuse_images(path: Path, files: Mapping[str, Path | None]) -> None:

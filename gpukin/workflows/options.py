@@ -1,11 +1,12 @@
-"""The settings of a fit, as the command line gives them."""
+"""The settings of a fit. Each is declared once, for the command line and for settings files."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
-from gpukin.core.errors import InputError
+from gpukin.core.errors import InputError, blame, suggest
 from gpukin.engine.task import Progress
 
 Stage: TypeAlias = Callable[[str, int], Progress | None]
@@ -16,22 +17,140 @@ def quietly(step: str, total: int) -> None:
     """The Stage that shows nothing."""
 
 
-@dataclass(frozen=True)
-class FitOptions:
-    """None means the default, or an estimate from the scan. See `gpukin fit --help`."""
+def number(text: str) -> float:
+    try:
+        value = float(text)
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{text!r} is not a number. Write one with a decimal point and no unit.")
+    return value
 
-    sidecar: Path | None = None
-    mask: Path | None = None
-    labels: Path | None = None
-    reference: str | None = None
-    k2prime: float | None = None
-    high_binding: str | None = None
-    weights: str | None = None
-    tstar: float | None = None
-    last_frames: int | None = None
-    window: tuple[float, float] | None = None
-    backend: str = "auto"
-    report: bool = True
+
+def whole(text: str) -> int:
+    if not (text.isascii() and text.isdecimal() and len(text) < 19):
+        raise InputError(f"{text!r} is not a whole number from 0 up.")
+    return int(text)
+
+
+def number_or_fit(text: str) -> float | Literal["fit"]:
+    return "fit" if text.lower() == "fit" else number(text)
+
+
+def interval(text: str) -> tuple[float, float]:
+    first, _, last = text.partition(":")
+    if not (last and number(first) < number(last)):
+        raise InputError(f"give START:END in minutes, such as 40:60, not {text!r}.")
+    return number(first), number(last)
+
+
+def one_of(*choices: str) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text.lower() not in choices:
+            raise InputError(f"{text!r} is not known. {suggest(text, choices)}")
+        return text.lower()
+
+    return parse
+
+
+def switch(text: str) -> bool:
+    return one_of("true", "false")(text) == "true"
+
+
+def option(
+    metavar: str, parse: Callable[[str], Any], about: str, default: Any = None, serves: str = ""
+) -> Any:
+    """A setting read from text. A default of () lets it repeat.
+
+    `serves` names the model argument without which it has no use.
+    """
+    details = {"metavar": metavar, "parse": parse, "about": about, "serves": serves}
+    return field(default=default, metadata=details)
+
+
+def flag(name: str) -> str:
+    return f"--{name.replace('_', '-')}"
+
+
+@dataclass(frozen=True)
+class Options:
+    """None means the default, or an estimate from the scan."""
+
+    @classmethod
+    def parse(cls, given: Mapping[str, Any]) -> Self:
+        """From each option's text, or list of texts. None stands for not given."""
+        known, values = {one.name: one for one in fields(cls)}, {}
+        for key, value in given.items():
+            if (one := known.get(key.replace("-", "_"))) is None:
+                raise InputError(f"there is no setting {key!r}. {suggest(key, known)}")
+            with blame(flag(key)):
+                if one.default == () and value is not None:
+                    texts = value if isinstance(value, list | tuple) else [value]
+                    values[one.name] = tuple(one.metadata["parse"](str(text)) for text in texts)
+                elif value is not None:
+                    values[one.name] = one.metadata["parse"](str(value))
+        return cls(**values)
+
+
+@dataclass(frozen=True)
+class RunOptions(Options):
+    seed: int = option("N", whole, "Random results depend on this alone. Default: 0.", 0)
+    backend: str = option("NAME", str, "auto (default), cuda, cpu or numpy.", "auto")
+    report: bool = option("", switch, "Write the HTML report.", True)
+
+
+@dataclass(frozen=True)
+class ScanOptions(RunOptions):
+    sidecar: Path | None = option("JSON", Path, "Default: found by the scan's BIDS name.")
+    mask: Path | None = option("NIFTI", Path, "Voxels to fit. Default: made from the data.")
+    labels: Path | None = option("DSEG", Path, "A label image, whose regions are fitted or named.")
+    reference: str | None = option(
+        "X", str, "A mask image, a one-region table, a column, or labels.", serves="reference"
+    )
+    weights: str | None = option(
+        "W", str, "decay (default), duration, uniform, counts, or a table."
+    )
+    window: tuple[float, float] | None = option("A:B", interval, "Use only these minutes.")
+
+
+@dataclass(frozen=True)
+class FitOptions(ScanOptions):
+    k2prime: float | None = option(
+        "K", number, "The reference's efflux rate, per min. Default: estimated.", serves="k2prime"
+    )
+    high_binding: str | None = option(
+        "X", str, "The region to estimate k2' and t* from. Default: the highest."
+    )
+    tstar: float | None = option("MIN", number, "Fit frames from this mid-time on.", serves="tstar")
+    last_frames: int | None = option("N", whole, "Instead of --tstar.", serves="tstar")
+    blood: tuple[Path, ...] = option("FILE", Path, "Blood samples; repeat to merge.", (), "blood")
+    blood_units: str | None = option(
+        "UNIT", str, "In place of what the files state.", serves="blood"
+    )
+    vb: float | Literal["fit"] | None = option(
+        "V|fit", number_or_fit, "Blood fraction. Default: 0.05 given whole blood.", serves="vb"
+    )
+    delay: float | Literal["fit"] = option(
+        "SECONDS|fit", number_or_fit, "Move the blood later. Default: fit.", "fit", "blood"
+    )
+    dispersion: float = option("SECONDS", number, "Undo the sampler's dispersion.", 0, "blood")
+    parent_fit: str = option(
+        "NAME", str, "interpolate (default), biexponential or hill.", "interpolate", "blood"
+    )
+    ratio_fit: str = option(
+        "NAME",
+        str,
+        "Plasma to blood: interpolate (default), constant or linear.",
+        "interpolate",
+        "blood",
+    )
+    input_fit: str = option(
+        "NAME", str, "interpolate (default) or exponentials.", "interpolate", "blood"
+    )
+    free_fraction: float | None = option(
+        "F", number, "Of plasma, from 0 to 1, for BPF. Default: the sidecar's.", serves="blood"
+    )
+    irreversible: bool = option("", switch, "2tc with k4 = 0, for Ki.", False, "irreversible")
 
     def __post_init__(self) -> None:
         if self.tstar is not None and self.last_frames is not None:

@@ -12,6 +12,7 @@ from gpukin.core.frames import Frames
 from gpukin.io.nifti import Image
 from gpukin.io.sidecar import Sidecar
 from gpukin.models.estimate import high_binding_curve, mean_curve
+from gpukin.workflows.arterial import Arterial
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Scan:
     voxels: Voxels | None = None
     regions: Regions | None = None
     reference: Array | None = None
+    arterial: Arterial | None = None
     named_high_binding: Array | None = None
     notes: list[str] = field(default_factory=list)
     """What the user should know about how the scan was read and fitted."""

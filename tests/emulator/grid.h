@@ -3,6 +3,7 @@
 #define __CUDACC__
 #define __global__
 #define __device__
+#define __shared__ static thread_local
 #define __forceinline__ inline
 
 static thread_local struct { unsigned x; } blockIdx, blockDim, threadIdx;

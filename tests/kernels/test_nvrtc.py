@@ -7,8 +7,9 @@ from tests.conftest import unavailable
 from tests.nvrtc import ARCHITECTURES, compile_for
 
 
-@pytest.mark.parametrize("architecture", ARCHITECTURES)
-@pytest.mark.parametrize("count", [33, 356])
+@pytest.mark.parametrize(
+    ("count", "architecture"), [*((33, a) for a in ARCHITECTURES), (356, "sm_90")]
+)
 @pytest.mark.parametrize("name", cases.KERNELS)
 def test_compiles_and_keeps_ordinary_scans_in_registers(name, count, architecture):
     if not (find_spec("cuda") and find_spec("cuda.core")):

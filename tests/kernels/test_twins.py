@@ -31,7 +31,7 @@ def test_kernel_matches_twin_in_any_units(name, compiled, seed, level, scale):
 def test_short_and_long_scans(name, count, compiled):
     frames = truth.SCHEDULES[count]
     model, tacs = cases.model(name, frames), cases.curves(name, 300, frames, level=0.02)
-    cases.assert_fits_agree(model.fit(tacs, compiled), model.fit(tacs, "numpy"))
+    cases.assert_fits_agree(model.fit(tacs, compiled), model.fit(tacs, "numpy"), count)
 
 
 def test_order_layout_chunks_and_threads_change_no_bit(name, compiled, rng, monkeypatch):

@@ -1,0 +1,1 @@
+"""From blood samples to an input function. Arrays in, arrays out."""

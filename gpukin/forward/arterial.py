@@ -1,0 +1,34 @@
+"""Blood samples as continuous curves that last as long as the scan."""
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.blood import InputFunction
+from gpukin.core.errors import InputError
+from gpukin.forward.curve import Curve
+
+_COVERED = 0.6  # the share of the scan that the samples must reach
+
+
+def blood_curves(blood: InputFunction, until: float) -> tuple[Curve, Curve | None]:
+    """Plasma and whole blood, extrapolated if the samples end before `until` minutes."""
+    if blood.time[-1] < _COVERED * until:
+        raise InputError(
+            f"the blood samples end at {blood.time[-1]:.4g} min, too early to extrapolate to the "
+            f"scan's end at {until:.4g} min. Check their time unit, or fit fewer frames."
+        )
+    blood = blood.anchored()
+    plasma = Curve.linear(*extended(blood.time, blood.plasma, until))
+    if blood.whole_blood is None:
+        return plasma, None
+    return plasma, Curve.linear(*extended(blood.time, blood.whole_blood, until))
+
+
+def extended(time: Array, values: Array, until: float) -> tuple[Array, Array]:
+    """Samples continued from the last by the exponential fall of their second half, if any."""
+    if time[-1] >= until:
+        return time, values
+    tail = (time >= min(time[-1] / 2, time[-2])) & (values > 0)
+    rate = max(-np.polyfit(time[tail], np.log(values[tail]), 1)[0], 0) if tail.sum() > 1 else 0
+    later = np.linspace(0, until - time[-1], 9)[1:]
+    return np.append(time, time[-1] + later), np.append(values, values[-1] * np.exp(-rate * later))

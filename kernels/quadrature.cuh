@@ -1,0 +1,23 @@
+// A curve's running integral, for a fit that may begin at a later frame.
+
+struct alignas(16) Quadrature {
+    float own[FRAMES];      // a value's share in the integral at its own frame
+    float carried[FRAMES];  // and at every later frame
+    float before[FRAMES];   // `carried` ahead of the first fitted frame, then 0
+};
+
+DEVICE real area_before(const Quadrature& rule, const real (&curve)[FRAMES]) {
+    real area = splat(0.f);
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) area += rule.before[f] * curve[f];
+    return area;
+}
+
+// Turns a drive into the curve = drive - rate * integral(curve), from the first fitted frame on.
+DEVICE void invert(const Quadrature& rule, real rate, real area, real (&curve)[FRAMES]) {
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        if (rule.before[f] == 0.f) {
+            curve[f] = (curve[f] - rate * area) / (1.f + rate * rule.own[f]);
+            area += rule.carried[f] * curve[f];
+        }
+    }
+}

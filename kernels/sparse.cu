@@ -1,0 +1,165 @@
+// Non-negative least squares with an L1 penalty, which is chosen by cross-validation over frames:
+//     minimise |curve - columns . x|^2 / 2 + penalty * sum(x)
+// Each fold walks down the penalties with an active-set method, warm from the one before. Columns
+// are nearly parallel, so the active ones are orthogonalised, never multiplied into a Gram matrix.
+// Coefficients: two given sums over x, the count of active columns, the penalty as a share of the
+// curve's length, and the fit's coordinates.
+
+struct alignas(16) Design {
+    // In each fold's training frames. The last fold trains on all; its last column is zero.
+    float basis[FOLDS][FRAMES][RANK];    // orthonormal
+    float columns[FOLDS][POINTS][RANK];  // in that basis
+    float shares[FOLDS];                 // of the frames
+    float sums[POINTS][2];
+    float penalties[PENALTIES];          // descending
+    float root_weight[FRAMES];
+    float freedom;
+};
+
+constexpr float UNUSED = POINTS - 1;
+
+struct Active {
+    real column[ACTIVE], x[ACTIVE];
+};
+
+// Moves x toward the unconstrained best of the active columns, until one of them reaches 0 and
+// leaves. Gives the residual of that best, and whether it was reached.
+DEVICE mask advance(const float (*columns)[RANK], real penalty, mask moving, Active& set,
+                    real (&residual)[RANK], mask& stalled) {
+    real q[ACTIVE][RANK], overlap[ACTIVE][ACTIVE], inverse_square[ACTIVE], push[ACTIVE], target[ACTIVE];
+    UNROLL for (int k = 0; k < ACTIVE; ++k) {
+        const mask used = set.column[k] != UNUSED;
+        gather(q[k], columns, set.column[k]);
+        push[k] = select(used, penalty, splat(0.f));
+        UNROLL for (int i = 0; i < k; ++i) {
+            overlap[i][k] = remove_part(q[k], q[i], inverse_square[i]);
+            push[k] -= overlap[i][k] * push[i];
+        }
+        inverse_square[k] = select(used, 1.f / (dot(q[k], q[k]) + 1e-12f), splat(0.f));
+        target[k] = remove_part(residual, q[k], inverse_square[k]) - push[k] * inverse_square[k];
+    }
+    // Once more: rounding left along these columns would look like a call for their neighbours.
+    UNROLL for (int k = 0; k < ACTIVE; ++k) remove_part(residual, q[k], inverse_square[k]);
+    real share = splat(1.f), leaving = splat(UNUSED);
+    UNROLL for (int k = ACTIVE - 1; k >= 0; --k) {
+        subtract(residual, -push[k] * inverse_square[k], q[k]);
+        UNROLL for (int i = 0; i < k; ++i) target[i] -= overlap[i][k] * target[k];
+        const real room = set.x[k] / (set.x[k] - target[k]);
+        const mask first = (target[k] < 0.f) & (room < share);
+        share = select(first, room, share);
+        leaving = select(first, set.column[k], leaving);
+    }
+    UNROLL for (int k = 0; k < ACTIVE; ++k) {
+        const mask leaves = moving & (set.column[k] == leaving);
+        const real x = larger(set.x[k] + share * (target[k] - set.x[k]), splat(0.f));
+        set.x[k] = select(leaves, splat(0.f), select(moving, x, set.x[k]));
+        set.column[k] = select(leaves, splat(UNUSED), set.column[k]);
+    }
+    stalled = share == 0.f;  // the column that just entered left again: only rounding invited it
+    return leaving == UNUSED;
+}
+
+// Solves at one penalty. Returns who has not settled, for want of steps or of room for a column.
+DEVICE mask settle(const float (*columns)[RANK], const real (&z)[RANK], real penalty, Active& set) {
+    mask moving = all_lanes(), full = !moving, stalled;
+    UNROLL_BY(1) for (int step = 0; step < STEPS && any(moving); ++step) {
+        real residual[RANK], entering = splat(UNUSED);
+        UNROLL for (int j = 0; j < RANK; ++j) residual[j] = z[j];
+        const mask reached = advance(columns, penalty, moving, set, residual, stalled);
+        real best = penalty + 1e-7f * square_root(dot(residual, residual));
+        UNROLL_BY(4) for (int k = 0; k < POINTS - 1; ++k) {
+            const real score = dot(columns[k], residual);
+            entering = select(score > best, splat(k), entering);
+            best = larger(score, best);
+        }
+        mask enters = moving & reached & (entering != UNUSED);
+        UNROLL for (int k = 0; k < ACTIVE; ++k) enters = enters & (set.column[k] != entering);
+        moving = moving & !stalled & (enters | !reached);
+        UNROLL for (int k = 0; k < ACTIVE; ++k) {
+            const mask here = enters & (set.column[k] == UNUSED);
+            set.column[k] = select(here, entering, set.column[k]);
+            enters = enters & !here;
+        }
+        full = full | enters;
+        moving = moving & !enters;
+    }
+    return moving | full;
+}
+
+// The active rows of a table, each times its x.
+template <int N>
+DEVICE void combine(const float (*table)[N], const Active& set, real (&sum)[N]) {
+    UNROLL for (int j = 0; j < N; ++j) sum[j] = splat(0.f);
+    UNROLL for (int k = 0; k < ACTIVE; ++k) {
+        real row[N];
+        gather(row, table, set.column[k]);
+        subtract(sum, -set.x[k], row);
+    }
+}
+
+DEVICE real misfit(const float (*columns)[RANK], const Active& set, const real (&z)[RANK]) {
+    real fit[RANK];
+    combine(columns, set, fit);
+    UNROLL for (int j = 0; j < RANK; ++j) fit[j] -= z[j];
+    return dot(fit, fit);
+}
+
+DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
+    constexpr int ALL = FOLDS - 1;
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) curve[f] *= design.root_weight[f];
+    const real total = dot_curves(curve, curve), length = square_root(total);
+    // Slots, as the folds' coordinates are indexed at run time, and the curve can then go.
+    SLOTS(coordinates, FOLDS * RANK);
+    SLOTS(errors, PENALTIES);
+    real z[RANK], whole[RANK];
+    UNROLL_BY(1) for (int fold = 0; fold < FOLDS; ++fold) {
+        project(design.basis[fold], curve, z);
+        UNROLL for (int j = 0; j < RANK; ++j) coordinates[fold * RANK + j] = z[j] / length;
+    }
+    project_out(design.basis[ALL], curve, whole);
+    const real outside = dot_curves(curve, curve);
+
+    Solution solution{};
+    Active set;
+    real chosen = splat(design.penalties[0]);
+    for (int level = 0; level < PENALTIES; ++level) errors[level] = splat(0.f);
+    UNROLL_BY(1) for (int fold = 0; fold < FOLDS; ++fold) {
+        UNROLL for (int k = 0; k < ACTIVE; ++k) set.column[k] = splat(UNUSED), set.x[k] = splat(0.f);
+        UNROLL for (int j = 0; j < RANK; ++j) z[j] = coordinates[fold * RANK + j];
+        real least = splat(3e38f);
+        UNROLL_BY(1) for (int level = 0; level < PENALTIES; ++level) {
+            chosen = select(errors[level] < least, splat(design.penalties[level]), chosen);
+            least = smaller(errors[level], least);
+        }
+        UNROLL_BY(1) for (int level = 0; level < PENALTIES; ++level) {
+            real penalty = splat(design.shares[fold] * design.penalties[level]);
+            if (fold == ALL) penalty = larger(penalty, chosen);
+            const mask unsettled = settle(design.columns[fold], z, penalty, set);
+            solution.status = select(unsettled, splat(NOT_CONVERGED), splat(OK));
+            // What is held out is all the frames, less those trained on.
+            UNROLL for (int j = 0; j < RANK; ++j) whole[j] = coordinates[ALL * RANK + j];
+            errors[level] += misfit(design.columns[ALL], set, whole) - misfit(design.columns[fold], set, z);
+        }
+    }
+
+    real sums[2], fit[RANK];
+    combine(design.sums, set, sums);
+    combine(design.columns[ALL], set, fit);
+    UNROLL for (int k = 0; k < 2; ++k) solution.coefficient[k] = length * sums[k];
+    UNROLL for (int j = 0; j < RANK; ++j) solution.coefficient[4 + j] = length * fit[j];
+    solution.coefficient[3] = chosen;
+    solution.rss = resolved(outside + total * misfit(design.columns[ALL], set, z), total);
+    UNROLL for (int k = 0; k < ACTIVE; ++k) {
+        solution.coefficient[2] += select(set.x[k] > 0.f, splat(1.f), splat(0.f));
+    }
+    flag(solution, insignificant(total - solution.rss, solution.rss, design.freedom), ILL_CONDITIONED);
+    return solution;
+}
+
+DEVICE void fitted(const Design& design, const Solution& solution, real (&curve)[FRAMES]) {
+    real fit[RANK];
+    UNROLL for (int j = 0; j < RANK; ++j) fit[j] = solution.coefficient[4 + j];
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        curve[f] = dot(design.basis[FOLDS - 1][f], fit) / design.root_weight[f];
+    }
+}
