@@ -2,6 +2,7 @@
 
 from gpukin.blood.delay import estimate_delay
 from gpukin.core.blood import InputFunction
+from gpukin.core.bootstrap import Bootstrap, Spread
 from gpukin.core.errors import BackendError, GpukinError, InputError
 from gpukin.core.fit import Fit
 from gpukin.core.frames import Frames
@@ -20,6 +21,7 @@ from gpukin.models.mrtm import MRTM, MRTM2
 from gpukin.models.pursuit import BasisPursuit
 from gpukin.models.srtm import SRTM, SRTM2
 from gpukin.models.suvr import SUVR
+from gpukin.retest.metrics import retest_metrics
 
 __all__ = [
     "LEGA",
@@ -31,6 +33,7 @@ __all__ = [
     "SUVR",
     "BackendError",
     "BasisPursuit",
+    "Bootstrap",
     "Fit",
     "Frames",
     "GpukinError",
@@ -41,6 +44,7 @@ __all__ = [
     "OneTissue",
     "OneTissueLibrary",
     "Patlak",
+    "Spread",
     "Status",
     "TwoTissue",
     "TwoTissueLibrary",
@@ -50,4 +54,5 @@ __all__ = [
     "estimate_k2prime",
     "estimate_tstar",
     "high_binding_curve",
+    "retest_metrics",
 ]

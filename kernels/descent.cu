@@ -3,7 +3,7 @@
 // Amplitudes are linear given the rates, so only the rates are searched (variable projection), by
 // damped Newton steps. A pair is tried from two starts: the grid's best, and the best single member
 // with its best partner. If FIXED, the fixed column's multiple stays between 0 and 1. If PINNED, the
-// slower member stays at the lowest rate.
+// slower member stays at the lowest rate, which is 0.
 
 struct alignas(16) Design {
     Family family;
@@ -226,7 +226,7 @@ DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
         const real rate = rate_at(family, point.position[k]);
         const real size = length * point.size[k] * member_at(family, point.position[k]).inverse_length;
         solution.coefficient[2 * (k + MEMBERS) - 3] = size;
-        solution.coefficient[2 * (k + MEMBERS) - 2] = larger(rate, splat(0.f));
+        solution.coefficient[2 * (k + MEMBERS) - 2] = PINNED && k == 0 ? splat(0.f) : larger(rate, splat(0.f));
         bounded = bounded | !(size > 0.f);
         if (PINNED && k == 0) continue;
         bounded = bounded | (magnitude(point.position[k]) >= 1.f);

@@ -221,7 +221,7 @@ template <class T>
 DEVICE void store(T* to, real value, index_t left) {
     typedef T items __attribute__((vector_size(sizeof(T) * LANES), aligned(sizeof(T))));
     items converted;
-    if constexpr (sizeof(T) == sizeof(float)) converted = value;
+    if constexpr (T(0.5f) != 0) converted = value;
     else converted = __builtin_convertvector(__builtin_convertvector(value, mask), items);
     __builtin_prefetch(to + 4 * LANES, 1);  // a store that misses the cache holds up all later ones
     if (left >= LANES) *(items*)to = converted;

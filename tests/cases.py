@@ -64,9 +64,18 @@ def tasks(frames):
 
         return case
 
+    def resampling(name):
+        return lambda count: (
+            model(name, frames, tstar=10).resampling(12, 0, "residual")[0].task,
+            curves(name, count, frames).T,
+        )
+
     return {
         "probe": lambda count: (probe_task(), np.arange(count, dtype=np.float32)[None]),
         **{name: fitting(name) for name in NAMES},
+        **{
+            f"bootstrap {name}": resampling(name) for name in ("mrtm2 late", "srtm", "logan", "2tc")
+        },
     }
 
 

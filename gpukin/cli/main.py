@@ -11,10 +11,12 @@ from typer import Argument, Option
 from gpukin.cli.options import command
 from gpukin.core.version import __version__
 from gpukin.models.registry import MODELS
+from gpukin.workflows.compare import CompareOptions, compare_study
 from gpukin.workflows.demo import run_demo
 from gpukin.workflows.doctor import diagnose
 from gpukin.workflows.fit import fit_files
 from gpukin.workflows.options import FitOptions, RunOptions, Stage
+from gpukin.workflows.retest import RetestOptions, retest_files
 
 app = typer.Typer(
     add_completion=False,
@@ -71,6 +73,36 @@ def fit(
 ) -> list[str]:
     """Fit a model to every voxel of an image, or to every region of a table."""
     return fit_files(model, source, output, FitOptions.parse(given), stage)
+
+
+@app.command()
+@command(RetestOptions, without=("seed", "backend"))
+def retest(
+    table: Annotated[
+        Path,
+        Argument(
+            metavar="TABLE",
+            help="participant_id, session_id, then name and outcomes, or paths of maps.",
+        ),
+    ],
+    output: Output,
+    given: Given,
+    stage: Stage,
+) -> list[str]:
+    """Test-retest metrics: percent difference, WSMSS, variance and ICC."""
+    return retest_files(table, output, RetestOptions.parse(given), stage)
+
+
+@app.command()
+@command(CompareOptions, without=("blood", "sidecar", "window"))
+def compare(
+    study: Annotated[Path, Argument(metavar="STUDY", help="A folder of scans with BIDS names.")],
+    output: Output,
+    given: Given,
+    stage: Stage,
+) -> list[str]:
+    """Compare models and scan lengths on a test-retest study."""
+    return compare_study(study, output, CompareOptions.parse(given), stage)
 
 
 class _ToStderr(logging.Handler):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
+from numbers import Integral
 
 
 class GpukinError(Exception):
@@ -23,7 +24,13 @@ def blame(source: object) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{source}: {error}") from error
+        raise type(error)(f"{source}: {error}") from error
+
+
+def checked_seed(seed: int) -> int:
+    if not (isinstance(seed, Integral) and 0 <= seed < 2**63):
+        raise InputError(f"the seed must be a whole number from 0 up, not {seed!r}.")
+    return int(seed)
 
 
 def suggest(name: str, choices: Iterable[str]) -> str:

@@ -47,6 +47,7 @@ class CpuBackend(Backend):
             (name for name in ("AVX512F", "AVX2", "AVX") if f"__{name}__" in self._identity),
             "128-bit SIMD",
         )
+        self._lanes = {"AVX512F": 16, "AVX2": 8, "AVX": 8}.get(simd, 4)
         self.description = f"{Path(self._compiler[0]).name}, {simd}, {thread_count()} threads"
 
     def run(self, task: Task, items: AnyArray, progress: Progress | None) -> Sequence[Array]:
@@ -58,15 +59,24 @@ class CpuBackend(Backend):
             with np.errstate(over="ignore"):
                 chunk = np.require(items[:, span], np.float32, "A")
             arguments = [chunk, *task.shared, *(output[..., span] for output in outputs)]
+            if task.scratch:
+                arguments.append(self._scratch(task.scratch, chunk.shape[1]))
             function(*map(_to_c, bind(task.kernel.parameters, chunk.shape[1], arguments)))
 
         threads = thread_count()
-        size = max(min(_CHUNK_VALUES // rows, -(-count // (4 * threads))), 2048)
+        size = min(_CHUNK_VALUES // (rows * task.effort), -(-count // (4 * threads)))
+        size = max(size, 2048 // task.effort, 1)
         chunks = list(spans(count, size + -size % 64))
         # Threads work far apart, or each would fault in and clear the same new page of results.
         apart = max(-(-len(chunks) // threads), 1)
         spread(work, (c for i in range(apart) for c in chunks[i::apart]), threads, progress)
         return outputs
+
+    def _scratch(self, rows: int, count: int) -> Array:
+        """One register's items at a time use it, so it stays in cache: their stride is 0."""
+        memory = np.empty((rows + 1) * self._lanes, np.float32)
+        aligned = memory[-memory.ctypes.data // 4 % self._lanes :]
+        return np.lib.stride_tricks.as_strided(aligned, (rows, count), (4 * self._lanes, 0))
 
     def _function(self, kernel: Kernel) -> Callable[..., None]:
         if kernel not in self._functions:

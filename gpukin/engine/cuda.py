@@ -24,6 +24,7 @@ INSTALL = (
     "driver before 580 or a card before Turing; never both)."
 )
 _CHUNK_BYTES = 32 << 20  # copies of this size run at full rate, and pin little host memory
+_SCRATCH_BYTES = 2 << 30
 _MAX_STREAMS = 6
 
 
@@ -76,15 +77,17 @@ class CudaBackend(Backend):
         size: int,
         progress: Progress | None,
     ) -> list[AnyArray]:
-        """On the caller's stream, without waiting. Only a conversion to float32 needs chunks."""
+        """On the caller's stream, without waiting. Only scratch or a conversion needs chunks."""
         count = items.shape[1]
         outputs = self._allocate(task, count)
 
         def work(span: slice) -> None:
             chunk = items[:, span].astype(np.float32, copy=False)
-            _launch(task, function, [chunk, *shared, *(output[..., span] for output in outputs)])
+            self._launch(
+                task, function, [chunk, *shared, *(output[..., span] for output in outputs)]
+            )
 
-        whole = items.dtype == np.float32
+        whole = items.dtype == np.float32 and not task.scratch
         spread(work, spans(count, max(count, 1) if whole else size), 1, progress)
         return outputs
 
@@ -137,7 +140,7 @@ class CudaBackend(Backend):
         returned = [self._pinned(result.shape, result.dtype) for result in results]
         try:
             resident.set(staged, stream=stream)
-            _launch(task, function, [resident, *shared, *results])
+            self._launch(task, function, [resident, *shared, *results])
             for result, part in zip(results, returned, strict=True):
                 result.get(stream=stream, out=part, blocking=False)
         finally:
@@ -150,7 +153,15 @@ class CudaBackend(Backend):
     def _chunk_size(self, task: Task, rows: int, device: Any) -> int:
         free = device.mem_info[0] + self._cupy.get_default_memory_pool().free_bytes()
         item_bytes = 4 * rows + sum(output.item_bytes for output in task.outputs)
-        return max(int(min(_CHUNK_BYTES, free // (2 * _stream_count())) // item_bytes), BLOCK)
+        room = min(free // (2 * _stream_count()), _SCRATCH_BYTES) // (item_bytes + 4 * task.scratch)
+        return max(int(min(_CHUNK_BYTES // item_bytes, room)), BLOCK)
+
+    def _launch(self, task: Task, function: Any, arguments: list[AnyArray]) -> None:
+        count = arguments[0].shape[1]
+        if task.scratch:  # freed at once, but only to later work on this same stream
+            arguments.append(self._cupy.empty((task.scratch, count), np.float32))
+        values = bind(task.kernel.parameters, count, arguments)
+        function((-(-count // BLOCK),), (BLOCK,), tuple(values))
 
     def _function(self, kernel: Kernel, device: Any) -> Any:
         key = device.id, kernel
@@ -165,9 +176,3 @@ class CudaBackend(Backend):
 
 def _stream_count() -> int:
     return min(max(thread_count(), 3), _MAX_STREAMS)
-
-
-def _launch(task: Task, function: Any, arguments: list[AnyArray | Struct]) -> None:
-    count = arguments[0].shape[1]  # type: ignore[union-attr]
-    values = bind(task.kernel.parameters, count, arguments)
-    function((-(-count // BLOCK),), (BLOCK,), tuple(values))

@@ -24,37 +24,47 @@ class Struct:
     data: AnyArray
 
 
-def pack(text: str, name: str, tables: Mapping[str, ArrayLike], sizes: dict[str, float]) -> Struct:
+def pack(
+    text: str,
+    name: str,
+    tables: Mapping[str, ArrayLike],
+    sizes: dict[str, float],
+    many: bool = False,
+) -> Struct:
     """Lay out `tables` as struct `name` of `text`, and add the sizes that they imply to `sizes`.
 
-    Members of nested structs are looked up among the same tables.
+    Members of nested structs are looked up among the same tables. With `many`, each table has a
+    first axis more, and the result is an array of structs.
     """
+    arrays = {
+        key: np.asarray(table, np.float32)[... if many else None] for key, table in tables.items()
+    }
     unused = set(tables)
-    data = _pack(text, name, tables, sizes, unused)
+    data = _pack(text, name, arrays, sizes, unused)
     if unused:
         raise TypeError(f"struct {name} has no member {sorted(unused)}")
-    return Struct(name, data)
+    return Struct(name, data.ravel())
 
 
 def _pack(
-    text: str, name: str, tables: Mapping[str, ArrayLike], sizes: dict[str, float], unused: set[str]
+    text: str, name: str, tables: Mapping[str, Array], sizes: dict[str, float], unused: set[str]
 ) -> Array:
-    parts: list[Array] = []
+    parts = [np.empty((len(next(iter(tables.values()))), 0), np.float32)]
     for kind, member, dimensions in _members(text, name):
         if kind != "float":
             parts = [_aligned(parts), _pack(text, kind, tables, sizes, unused)]
             continue
         if member not in tables:
             raise TypeError(f"nothing given for {name}.{member}")
-        table = np.asarray(tables[member], dtype=np.float32)
+        count, *shape = tables[member].shape
         expected = [
             int(size) if size.isdigit() else sizes.setdefault(size, actual)
-            for size, actual in zip(dimensions, table.shape, strict=False)
+            for size, actual in zip(dimensions, shape, strict=False)
         ]
-        if table.ndim != len(dimensions) or tuple(expected) != table.shape:
-            raise TypeError(f"{name}.{member} is {dimensions} = {expected}, not {table.shape}")
+        if len(shape) != len(dimensions) or expected != shape:
+            raise TypeError(f"{name}.{member} is {dimensions} = {expected}, not {shape}")
         unused.discard(member)
-        parts.append(table.ravel())
+        parts.append(tables[member].reshape(count, -1))
     return _aligned(parts)
 
 
@@ -68,5 +78,5 @@ def _members(text: str, name: str) -> Iterator[tuple[str, str, list[str]]]:
 
 
 def _aligned(parts: list[Array]) -> Array:
-    padding = -sum(part.size for part in parts) % _ALIGNMENT
-    return np.concatenate([*parts, np.zeros(padding, np.float32)])
+    joined = np.hstack(parts)
+    return np.pad(joined, ((0, 0), (0, -joined.shape[1] % _ALIGNMENT)))

@@ -37,13 +37,17 @@ class Output:
 class Task:
     """Maps the columns of a (rows, items) array to outputs, as a kernel and as its twin.
 
-    The kernel's parameters are the input, the shared structs and the outputs, in that order.
+    The kernel's parameters are the input, the shared structs, the outputs and any scratch.
     """
 
     kernel: Kernel
     shared: Sequence[Struct]
     outputs: Sequence[Output]
     twin: Callable[[Array], Sequence[Array]]
+    scratch: int = 0
+    """How many floats each item needs while it is being worked on."""
+    effort: int = 1
+    """Roughly how many plain fits an item costs, so that chunks end often enough to show."""
 
 
 class Backend(ABC):

@@ -28,5 +28,5 @@ class NumpyBackend(Backend):
             for output, part in zip(outputs, parts, strict=True):
                 output[..., span] = part
 
-        spread(work, spans(count, max(_CHUNK_VALUES // rows, 1)), 1, progress)
+        spread(work, spans(count, max(_CHUNK_VALUES // (rows * task.effort), 1)), 1, progress)
         return outputs

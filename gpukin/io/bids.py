@@ -1,5 +1,6 @@
 """BIDS file names: finding an input's sidecars, and naming results after the BEP023 draft."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,20 +15,25 @@ def stem(path: Path) -> str:
     return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
 
 
+def label(text: str) -> str:
+    """Letters and digits only, as an entity's value must be."""
+    return re.sub(r"[^A-Za-z0-9]", "", text) or "x"
+
+
 def entities(path: Path) -> list[str]:
     """The parts of a name, such as sub-01, without its suffix."""
     parts = stem(path).split("_")
     return parts[:-1] if len(parts) > 1 and parts[-1] in _SUFFIXES else parts
 
 
-def find_sidecars(path: Path) -> list[Path]:
+def find_sidecars(path: Path, raw: Path | None = None) -> list[Path]:
     """The JSON files that describe a scan, the most specific last.
 
     They are each `*_pet.json` whose entities are all among the scan's, in its folder and up to
     the root of its data set, and the file of its own name. For a derivative, the raw data set's
     come first: preprocessing drops the injection time and the radionuclide.
     """
-    return _ending_with_own(path, inherited(path, "pet.json"))
+    return _ending_with_own(path, inherited(path, "pet.json", raw))
 
 
 def find_blood_sidecars(path: Path) -> list[Path]:
@@ -43,12 +49,12 @@ def find_all_blood_sidecars(path: Path) -> list[Path]:
     return sorted(one for one in found if one.name.endswith(ending) and one.stem != stem(path))
 
 
-def inherited(path: Path, ending: str) -> list[Path]:
+def inherited(path: Path, ending: str, raw: Path | None = None) -> list[Path]:
     """The files with this ending that apply to another by BIDS inheritance, the nearest last."""
     own = set(entities(path))
     return [
         candidate
-        for folder in _inheriting_folders(path.absolute().parent)
+        for folder in _inheriting_folders(path.absolute().parent, raw)
         for candidate in sorted(folder.glob(f"*{ending}"), key=lambda p: (len(entities(p)), p))
         if candidate.name == ending or set(entities(candidate)) <= own
     ]
@@ -64,9 +70,12 @@ def _root(folder: Path) -> Path:
     return next((one for one in lineage if (one / "dataset_description.json").is_file()), folder)
 
 
-def _inheriting_folders(folder: Path) -> list[Path]:
+def _inheriting_folders(folder: Path, raw: Path | None) -> list[Path]:
     root = _root(folder)
-    roots = [root.parent.parent, root] if root.parent.name == "derivatives" else [root]
+    raw = (
+        raw.absolute() if raw else root.parent.parent if root.parent.name == "derivatives" else root
+    )
+    roots = dict.fromkeys([raw, root])
     parts = folder.relative_to(root).parts
     return [base.joinpath(*parts[:depth]) for base in roots for depth in range(len(parts) + 1)]
 
@@ -82,8 +91,12 @@ class ResultNames:
         kept = [part for part in entities(source) if not part.startswith("desc-")]
         return cls("_".join([*kept, f"model-{model}"]))
 
-    def map(self, parameter: str) -> str:
-        return f"{self.prefix}_meas-{parameter}_mimap"
+    def map(self, parameter: str, statistic: str = "") -> str:
+        return f"{self.prefix}_meas-{parameter}{statistic and f'_desc-{statistic}'}_mimap"
+
+    @property
+    def failed(self) -> str:
+        return f"{self.prefix}_desc-failed_mimap"
 
     @property
     def status(self) -> str:

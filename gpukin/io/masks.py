@@ -1,4 +1,4 @@
-"""Masks and label images, placed on a scan's grid."""
+"""Masks, label images and maps, placed on another image's grid."""
 
 from itertools import product
 from pathlib import Path
@@ -12,16 +12,22 @@ from gpukin.io.nifti import Image
 
 _OFF_INTEGER = 0.05  # scaled integer storage moves large labels by a few hundredths
 _OFF_GRID = 0.01  # of a voxel
-_RESAMPLE = "Resample it onto the PET image with nearest-neighbour interpolation."
+_RESAMPLE = "Resample it onto that grid; a mask by nearest-neighbour interpolation."
+
+
+def read_map(path: Path, grid: Image) -> Array:
+    """The values of a 3D image as float32, flat in the order of another on the same grid."""
+    image, turn = _open_on(path, grid)
+    with np.errstate(over="ignore"):
+        values = np.concatenate(
+            [image.scaled(stored) for *_, stored in image.slabs()], dtype=np.float32
+        )
+    return _turned(values, image, turn)
 
 
 def read_labels(path: Path, scan: Image) -> Array:
     """Whole numbers for the scan's voxels, flat in its order; 0 is the background."""
-    image = Image.open(path)
-    with blame(path):
-        if image.volumes != 1:
-            raise InputError(f"a mask must be one volume, but this has {image.volumes}.")
-        turn = _turn_onto(image, scan)
+    image, turn = _open_on(path, scan)
     labels = np.zeros(image.voxels, np.uint8)
     for _, span, stored in image.slabs():
         with blame(path):
@@ -32,7 +38,19 @@ def read_labels(path: Path, scan: Image) -> Array:
         labels[span] = whole
     if not labels.any():
         raise InputError(f"{path}: it is empty: every voxel is 0. Check that it is the right file.")
-    volume = labels.reshape(image.shape, order="F")
+    return _turned(labels, image, turn)
+
+
+def _open_on(path: Path, grid: Image) -> tuple[Image, Array]:
+    image = Image.open(path)
+    with blame(path):
+        if image.volumes != 1:
+            raise InputError(f"it must be one volume, but has {image.volumes}.")
+        return image, _turn_onto(image, grid)
+
+
+def _turned(flat: Array, image: Image, turn: Array) -> Array:
+    volume = flat.reshape(image.shape, order="F")
     return np.ravel(orientations.apply_orientation(volume, turn), order="F")
 
 
@@ -55,14 +73,16 @@ def _turn_onto(image: Image, scan: Image) -> Array:
     turn = orientations.io_orientation(np.linalg.inv(scan.affine) @ image.affine)
     shape = tuple(np.array(image.shape)[np.argsort(turn[:, 0])].tolist())
     if shape != scan.shape:
-        raise InputError(f"its shape is {image.shape}, but the PET's is {scan.shape}. {_RESAMPLE}")
+        raise InputError(
+            f"its shape is {image.shape}, but that of {scan.path} is {scan.shape}. {_RESAMPLE}"
+        )
     affine = image.affine @ orientations.inv_ornt_aff(turn, image.shape)
     corners = np.array(list(product(*((0, size - 1) for size in shape))))
     apart = affines.apply_affine(affine, corners) - affines.apply_affine(scan.affine, corners)
     offset = np.linalg.norm(apart, axis=1).max()
     if offset > _OFF_GRID * affines.voxel_sizes(scan.affine).min():
         raise InputError(
-            f"its voxels lie up to {offset:.4g} mm from the PET's: its affine is shifted, "
-            f"mirrored or rotated. {_RESAMPLE}"
+            f"its voxels lie up to {offset:.4g} mm from those of {scan.path}: its affine is "
+            f"shifted, mirrored or rotated. {_RESAMPLE}"
         )
     return np.asarray(turn)

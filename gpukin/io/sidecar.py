@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,6 +39,10 @@ def read_json(path: Path) -> dict[str, Any]:
         if not isinstance(fields, dict):
             raise InputError("a sidecar must hold one JSON object, in braces.")
         return fields
+
+
+def write_json(path: Path, fields: Mapping[str, object]) -> None:
+    path.write_text(json.dumps(fields, indent=2) + "\n", encoding="utf-8")
 
 
 @dataclass(frozen=True)

@@ -71,6 +71,13 @@ class Table:
                 )
         return values
 
+    def texts(self, *names: str) -> list[str]:
+        """A column that must be there, with text in every cell."""
+        cells = self.columns[header := self.require(*names)]
+        for row in (row for row, cell in enumerate(cells) if cell.lower() in ("", "n/a")):
+            raise InputError(f"{self.at(row, header)}: the cell is empty. Fill it in.")
+        return cells
+
     def holds_words(self, header: str) -> bool:
         """Whether a column has text and not one digit, as remarks do."""
         cells = {cell.lower() for cell in self.columns[header]} - _MISSING
@@ -120,13 +127,19 @@ def read_table(path: Path, *keys: str) -> Table:
     return Table(columns, [line for line, _ in body])
 
 
-def format_table(columns: Mapping[str, Iterable[object]]) -> str:
+def write_table(path: Path, columns: Mapping[str, Iterable[object]]) -> None:
     """Tab-separated text, with n/a for NaN."""
     text = io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
     writer.writerow(map(_format_cell, columns))
     writer.writerows(map(_format_cell, row) for row in zip(*columns.values(), strict=True))
-    return text.getvalue()
+    path.write_text(text.getvalue(), encoding="utf-8")
+
+
+def by_column(rows: Sequence[Mapping[str, object]]) -> dict[str, list[object]]:
+    """Rows as columns, with NaN where a row lacks one."""
+    names = dict.fromkeys(name for row in rows for name in row)
+    return {name: [row.get(name, np.nan) for row in rows] for name in names}
 
 
 def _find_header(lines: Sequence[str], keys: Sequence[str]) -> tuple[int, str]:

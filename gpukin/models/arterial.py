@@ -20,6 +20,10 @@ BloodVolume: TypeAlias = float | Literal["fit"] | None
 DEFAULT_VB = 0.05
 
 
+class UndeterminedReference(InputError):
+    """The model cannot give the reference region a VT."""
+
+
 class ArterialModel(Model):
     """A model of C = (1 - VB) Ct + VB Cb, where Cb is whole blood and plasma drives Ct.
 
@@ -48,12 +52,14 @@ class ArterialModel(Model):
             raise InputError(f"blood must be a gpukin.InputFunction, not {type(blood).__name__}.")
         blood.require_peak()
         self.blood, (self._plasma, whole) = blood, blood_curves(blood, frames.end[-1])
+        self.free_fraction = _checked(free_fraction)
         self.vb = self._checked_vb(vb, whole is not None)
         self._whole = whole.frame_means(frames) if whole else np.zeros(len(frames))
         known = 0 if self.vb == "fit" else self.vb
         self._tissue_share = 1 - known
+        self._plasma_means = self._tissue_share * self._plasma.frame_means(frames)
         solver, offset = self._solver(), known * self._whole
-        self._pose(solver, blood.plasma, offset)
+        self._pose(solver, self._plasma_means, offset)
         if reference is not None:
             self.vnd = self._reference_volume(per_frame(frames, reference, "the reference curve"))
             self.results = (
@@ -61,7 +67,7 @@ class ArterialModel(Model):
                 | ({"BPF": "BPP / fP"} if free_fraction is not None else {})
                 | dict(self.results)
             )
-            self._pose(solver, blood.plasma, offset, VND=self.vnd, fP=_checked(free_fraction))
+            self._pose(solver, self._plasma_means, offset, VND=self.vnd, fP=self.free_fraction)
         elif free_fraction is not None:
             raise InputError("BPF needs a reference region as well as the free fraction.")
 
@@ -94,7 +100,7 @@ class ArterialModel(Model):
         volume, status = float(fit["VT"]), Status(int(fit.status))
         seen = reference @ self.frames.duration / self._plasma_area[-1]
         if not volume > 0 or (status != Status.OK and volume > 5 * seen):
-            raise InputError(
+            raise UndeterminedReference(
                 f"{self.label} does not determine the reference region's VT: it gives "
                 f"{volume:.3g}, with status {status.label}. Use a simpler model, or leave the "
                 "reference out."

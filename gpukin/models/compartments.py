@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import AnyArray, Array
 from gpukin.core.blood import InputFunction
 from gpukin.core.errors import InputError
+from gpukin.core.fit import Fit
 from gpukin.core.frames import Frames
 from gpukin.forward.weights import Weights
 from gpukin.models.arterial import ArterialModel
@@ -130,6 +131,14 @@ class OneTissueLibrary(LibraryModel):
     def _solver(self) -> Solver:
         self._name(_ONE, ("phi", "k2"))
         return Library(self._family(*self.rates[[0, -1]]), nonnegative=True, grid=self.rates)
+
+    def _full_error(self, fit: Fit, name: str, se: AnyArray) -> AnyArray:
+        """k2 is rounded to the library, which moves no result by a larger share than k2 itself."""
+        scale = fit[name]
+        if name.startswith("BP") and self.vnd:
+            scale = fit["VT"] / {"BPP": 1, "BPND": self.vnd, "BPF": self.free_fraction}[name]
+        step = float(np.diff(np.log(self.rates)).max())
+        return (se**2 + (step * scale) ** 2 / 12) ** 0.5
 
 
 class TwoTissueLibrary(LibraryModel):

@@ -46,6 +46,7 @@ class Logan(LateModel):
 
     label = "Logan"
     equation = "∫Ct / Ct = VT ∫Cp / Ct + intercept"
+    weighted = False
     coefficients = ("VT", "intercept", "_area")
     results = {"VT": "VT", "intercept": "intercept"}
 
@@ -70,6 +71,9 @@ class LEGA(MA1):
 
     label = "LEGA"
     equation = "Ct = (∫Ct - VT ∫Cp) / intercept,  with the model's own Ct from t* on"
+    no_bootstrap = (
+        "it models only a few late frames, too few residuals to resample. Use ma1 or 1tc."
+    )
 
     def _solver(self) -> Solver:
         rule = self._running_integral()
@@ -85,6 +89,7 @@ class Patlak(LateModel):
     label = "Patlak"
     equation = "Ct / Cp = Ki ∫Cp / Cp + V0"
     axes = ("∫Cp / Cp (min)", "Ct / Cp")
+    weighted = False
     coefficients = ("Ki", "V0")
     results = {"Ki": "Ki", "V0": "V0"}
 
@@ -93,7 +98,6 @@ class Patlak(LateModel):
         return self._plasma_area / plasma, (curve - self.problem.offset) / plasma
 
     def _solver(self) -> Solver:
-        self._plasma_means = self._tissue_share * self._plasma.frame_means(self.frames)
         plasma, used = self._plasma_means, self.weights > 0
         for frame in np.flatnonzero(used & (plasma <= 0)):
             raise InputError(

@@ -17,6 +17,7 @@ class LoganRef(ReferenceModel):
 
     label = "LoganRef"
     equation = "∫C / C = DVR (∫Cr + Cr / k2') / C + intercept"
+    weighted = False
     coefficients = ("DVR", "intercept", "_area")
     results = {"BPND": "DVR - 1", "DVR": "DVR", "intercept": "intercept"}
 

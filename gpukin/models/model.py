@@ -2,21 +2,24 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 
 from gpukin.core.arrays import AnyArray, Array, like, on_device, spans, to_host
-from gpukin.core.errors import InputError
+from gpukin.core.bootstrap import Bootstrap, Spread
+from gpukin.core.errors import InputError, blame
 from gpukin.core.fit import Fit
 from gpukin.core.frames import Frames
 from gpukin.engine.backends import get_backend
 from gpukin.engine.task import Progress
 from gpukin.forward.integrals import quadrature
 from gpukin.forward.weights import Weights, frame_weights
+from gpukin.models.intervals import plan
 from gpukin.solvers.formulas import Formulas
 from gpukin.solvers.problem import Problem
 from gpukin.solvers.quadrature import Quadrature
+from gpukin.solvers.resampling import Resampling
 from gpukin.solvers.solver import Solver
 
 AIC = {"AIC": "n * log(rss / n) + 2 * p"}
@@ -43,6 +46,10 @@ class Model:
     """Formulas that results use but that are not results."""
     axes = ("∫input / C (min)", "∫C / C (min)")
     """Of its graphical plot."""
+    weighted: ClassVar[bool] = True
+    """Whether it fits by the given weights. A plot's regression does not."""
+    no_bootstrap: ClassVar[str] = ""
+    """Why resampling its residuals is not valid, if it is not."""
 
     frames: Frames
     weights: Array
@@ -68,6 +75,49 @@ class Model:
         estimates = {name: values[i].reshape(shape, order=order) for i, name in enumerate(names)}
         return Fit(estimates, status.reshape(shape, order=order), chosen.name)
 
+    def bootstrap(
+        self,
+        tacs: AnyArray,
+        replicates: int = 100,
+        seed: int = 0,
+        *,
+        method: str = "wild",
+        backend: str = "auto",
+        progress: Progress | None = None,
+    ) -> Bootstrap:
+        """Each curve's standard errors, identifiability and 95% intervals, from refitting it.
+
+        They reflect the curve's own noise: the input curve, k2' and the reference's VT are held
+        fixed. `residual` is right only if the weights are; `wild` does not need them to be.
+        """
+        resampling, width = self.resampling(replicates, seed, method)
+        fit, (curves, shape, order) = self.fit(tacs, backend), flatten(self.frames, tacs)
+        errors, deviations, failed = (
+            like(output, curves)
+            for output in get_backend(backend).run(resampling.task, curves[self._read], progress)
+        )
+        spreads = {}
+        with np.errstate(all="ignore"):
+            for name, error, deviation in zip(resampling.names, errors, deviations, strict=True):
+                estimate = fit[name]
+                for row in (error, deviation):
+                    row += 0 * estimate.reshape(-1, order=order)  # NaN where there is no estimate
+                se, mad = (row.reshape(shape, order=order) for row in (error, deviation))
+                reach = width * self._full_error(fit, name, se)
+                spreads[name] = Spread(se, mad, estimate - reach, estimate + reach)
+        return Bootstrap(spreads, fit, replicates, failed.reshape(shape, order=order))
+
+    def resampling(self, replicates: int, seed: int, method: str) -> tuple[Resampling, float]:
+        """How to bootstrap this model, if that is valid, and an interval's reach in errors."""
+        if self.no_bootstrap:
+            raise InputError(f"{self.label} has no valid bootstrap: {self.no_bootstrap}")
+        names = [name for name in self.results if name not in ("AIC", "penalty")]
+        problem = replace(self.problem, formulas=self.problem.formulas.only(names))
+        with blame(self.label):
+            return plan(
+                problem, self.frames, self._input_means, self.weighted, replicates, seed, method
+            )
+
     def predict(self, fit: Fit) -> AnyArray:
         """The fitted curves, shaped like the measured ones. NaN where there is no estimate."""
         if list(fit.estimates) != self.problem.formulas.names:
@@ -83,6 +133,10 @@ class Model:
     def plot(self, curve: Array) -> tuple[Array, Array] | None:
         """x and y of each frame of one curve in the model's graphical plot, if it has one."""
         return None
+
+    def _full_error(self, fit: Fit, name: str, se: AnyArray) -> AnyArray:
+        """The error that an interval must cover, if resampling does not show all of it."""
+        return se
 
     def _curves(self, fit: Mapping[str, Array]) -> Array:
         """The model's curves (frames, curves) for one-dimensional estimates."""
@@ -111,10 +165,10 @@ class Model:
         return replace(quadrature(self.frames), first=int(np.argmax(self.weights > 0)))
 
     def _pose(
-        self, solver: Solver, input_curve: Array, offset: Array | float = 0, **constants: float
+        self, solver: Solver, input_means: Array, offset: Array | float = 0, **constants: float
     ) -> None:
-        """The last step of every constructor. The input curve sets the scale of activity."""
-        typical = float(np.max(input_curve))
+        """The last step of every constructor. The input's frame means set the scale of activity."""
+        self._input_means, typical = input_means, float(np.max(input_means))
         low, high = _ACTIVITY_RANGE
         if not low <= typical <= high:
             raise InputError(

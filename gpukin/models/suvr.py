@@ -22,6 +22,7 @@ class SUVR(ReferenceModel):
 
     label = "SUVR"
     equation = "SUVR = mean(C) / mean(Cr),  SBR = SUVR - 1"
+    no_bootstrap = "it fits no curve, so its residuals are kinetics and not noise."
     coefficients = ("SUVR",)
     results = {"SUVR": "SUVR", "SBR": "SUVR - 1"}
 

@@ -20,12 +20,29 @@ def panel(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     return figure, figure.add_axes((0.19, 0.16, 0.78, 0.78), xlabel=x_label, ylabel=y_label)
 
 
-def lines(time: Array, curves: Mapping[str, Array], y_label: str) -> Figure:
-    figure, axes = panel(TIME, y_label)
+def lines(
+    time: Array, curves: Mapping[str, Array], y_label: str, x_label: str = TIME, log: bool = False
+) -> Figure:
+    figure, axes = panel(x_label, y_label)
     drawn = [axes.plot(time, curve, ".-", linewidth=1)[0] for curve in curves.values()]
-    axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
+    values = np.array(list(curves.values()))
+    if log and (values > 0).any() and np.nanmax(values) > 20 * values[values > 0].min():
+        axes.set_yscale("log")
+        axes.yaxis.set_major_formatter("{x:g}")
+        axes.yaxis.set_minor_formatter("")
+    elif not log:
+        axes.set_ylim(bottom=min(0, axes.get_ylim()[0]))
     if len(curves) > 1:
-        axes.legend(drawn, list(curves))
+        axes.legend(drawn, list(curves), fontsize=7)
+    return figure
+
+
+def agreement(x: Array, y: Array, labels: tuple[str, str]) -> Figure:
+    """A scatter plot with the line of identity."""
+    figure, axes = panel(*labels)
+    axes.plot(x, y, ".", color=MEASURED, markersize=4)
+    if np.isfinite(x).any():
+        axes.axline((np.nanmedian(x),) * 2, slope=1, color=FITTED, linewidth=1)
     return figure
 
 
@@ -80,6 +97,18 @@ def fits(
         if column == 0:
             upper.set_ylabel(unit)
             lower.set_ylabel("Residual")
+    return figure
+
+
+def intervals(
+    names: Sequence[str], values: Array, lower: Array, upper: Array, label: str
+) -> Figure:
+    figure = Figure((WIDTH / 2, 0.7 + 0.22 * len(names)), layout="constrained")
+    axes, rows = figure.add_subplot(xlabel=label), np.arange(len(names))
+    axes.hlines(rows, lower, upper, color=FITTED)
+    axes.plot(values, rows, "o", color=MEASURED, markersize=4)
+    axes.set_yticks(rows, [f"{name:.36}" for name in names])
+    axes.set_ylim(len(names) - 0.5, -0.5)
     return figure
 
 

@@ -11,8 +11,14 @@ from matplotlib.figure import Figure
 from nibabel import affines, orientations
 
 from gpukin.core.arrays import Array
+from gpukin.io.nifti import Image
+from gpukin.report.page import Picture
 from gpukin.report.style import WIDTH
 
+ABOUT_SLICES = (
+    "The subject's left is on the left. Black is outside the mask or has no estimate. The files "
+    "are not clipped, but colours span the 1st to the 99.5th percentile."
+)
 _AXIAL_SLICES = 5
 _CATEGORY_COLOURS = ("#dfe6ee", "#4c78a8", "#e45756", "#f2b134", "#b279a2", "#54a24b")
 
@@ -20,17 +26,18 @@ _CATEGORY_COLOURS = ("#dfe6ee", "#4c78a8", "#e45756", "#f2b134", "#b279a2", "#54
 class Slicer:
     """Draws the same slices of any map of the voxels in a mask.
 
-    The coronal, the sagittal and one axial slice pass through the centre of `focus`, a weight for
+    The coronal, the sagittal and one axial slice pass through the highest of `focus`, a value for
     each of those voxels.
     """
 
-    def __init__(self, mask: Array, affine: Array, focus: Array) -> None:
+    def __init__(self, grid: Image, mask: Array, focus: Array) -> None:
+        affine = grid.affine
         turn = orientations.io_orientation(affine)
         self._size = affines.voxel_sizes(affine)[np.argsort(turn[:, 0])]
         number = np.zeros(mask.size, np.int32)  # of each voxel among those in the mask, from 1
-        number[mask.ravel(order="F")] = np.arange(1, len(focus) + 1)
-        volume = orientations.apply_orientation(number.reshape(mask.shape, order="F"), turn)
-        hot = np.append(False, focus)[volume]
+        number[mask] = np.arange(1, len(focus) + 1)
+        volume = orientations.apply_orientation(number.reshape(grid.shape, order="F"), turn)
+        hot = np.append(False, focus >= percentiles(focus, [99])[0])[volume]
         used = [np.flatnonzero(volume.any(axis=_others(axis))) for axis in range(3)]
         centre = [int(np.argmax(hot.sum(axis=_others(axis)))) for axis in range(3)]
         box = [slice(along[0], along[-1] + 1) for along in used]
@@ -44,11 +51,20 @@ class Slicer:
             if min(plane.shape) > 1 or not self._planes:
                 self._planes.append((axis, plane.copy()))
 
-    def values(
-        self, values: Array, limits: tuple[float, float], label: str, colours: str
-    ) -> Figure:
-        low, high = limits
-        return self._draw(values, colormaps[colours], low, high, label=label, extend="both")[0]
+    def picture(
+        self,
+        values: Array,
+        label: str,
+        caption: str,
+        colours: str = "viridis",
+        among: Array | slice = slice(None),
+    ) -> Picture:
+        """Coloured over the range of the values `among` them; about 0 for `RdBu_r`."""
+        low, high = np.nan_to_num(percentiles(values[among], [1, 99.5]))
+        if colours == "RdBu_r":
+            low = -(high := max(high, -low))
+        figure, _ = self._draw(values, colormaps[colours], low, high, label=label, extend="both")
+        return Picture.of(figure, caption)
 
     def categories(self, codes: Array, names: Mapping[int, str]) -> Figure:
         """`names` has the codes from 0 upwards."""
@@ -91,6 +107,11 @@ class Slicer:
         axes.set(xlim=(0, widths.sum()), ylim=(-height / inches / 2, height / inches / 2))
         bar_axes = figure.add_axes((1 - (margin - 0.08) / width, 0.05, 0.12 / width, 0.9))
         return figure, figure.colorbar(picture, cax=bar_axes, **bar)
+
+
+def percentiles(values: Array, ranks: list[float]) -> Array:
+    finite = values[np.isfinite(values)]
+    return np.percentile(finite, ranks) if finite.size else np.full(len(ranks), np.nan)
 
 
 def _others(axis: int) -> tuple[int, ...]:

@@ -38,7 +38,7 @@ class _Point:
 
 
 class Descent(FamilySolver):
-    """The fixed column's multiple stays in 0 to 1. If `pinned`, one rate stays the lowest."""
+    """The fixed column's multiple stays in 0 to 1. If `pinned`, one rate stays at 0."""
 
     files = ("family.cuh", "pairs.cuh", "descent.cu")
 
@@ -69,6 +69,7 @@ class Descent(FamilySolver):
 
         rss = resolved(reduced.outside + reduced.total * np.minimum(point.rss, 1), reduced.total)
         rate = np.maximum(family.rates.at(point.position), 0)
+        rate[:, : self._pinned] = 0
         amplitude = length[:, None] * point.size
         amplitude *= family.member_at(point.position.ravel())[1].reshape(rate.shape)
         members = np.stack([amplitude, rate], axis=-1).reshape(len(rss), -1).T

@@ -27,7 +27,7 @@ class Formulas:
         constants: Mapping[str, float],
         terms: Mapping[str, str],
     ) -> None:
-        self.names = list(results)
+        self.names, self._coefficients, self._constants = list(results), coefficients, constants
         self.constants = [*constants.values()] or [0.0]
         self._results = {**terms, **results}
         self._variables = {
@@ -38,6 +38,11 @@ class Formulas:
         # Each line is valid both as C++ and as Python.
         self._lines = [self._translate(_parse(text)) for text in results.values()]
         self._code = compile(f"[{', '.join(self._lines)}]", "<formulas>", "eval")
+
+    def only(self, names: Sequence[str]) -> "Formulas":
+        """The same formulas with fewer results."""
+        results = {name: self._results[name] for name in names}
+        return Formulas(self._coefficients, results, self._constants, self._results)
 
     def source(self) -> str:
         """The kernel's last step."""

@@ -1,13 +1,16 @@
 """A solver with its formulas, as a task for the engine. Twin of kernels/fit.cu."""
 
+from collections.abc import Mapping
+from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.status import Status
 from gpukin.engine.kernel import Kernel, kernel_text
-from gpukin.engine.structs import pack
+from gpukin.engine.structs import Struct, pack
 from gpukin.engine.task import Output, Task
 from gpukin.solvers.formulas import Formulas
 from gpukin.solvers.solver import RESOLUTION, SIGNIFICANCE, Solver
@@ -20,48 +23,60 @@ _LARGEST = 1e15
 """From this mean magnitude, squares would overflow float32."""
 
 
+@dataclass(frozen=True)
 class Problem:
-    """All that fitting needs besides the curves, whose values are of the order of `typical`.
+    """All that fitting needs besides the curves, whose values are of the order of `typical`."""
 
-    `offset` is a known part of every curve, which the solver does not see.
-    """
-
-    def __init__(self, solver: Solver, formulas: Formulas, typical: float, offset: Array) -> None:
-        self.solver, self.formulas, self.offset = solver, formulas, offset
-        root = np.sqrt(solver.weights)
-        self._weight, self._floor = root / root.sum(), _FAINTEST * typical
+    solver: Solver
+    formulas: Formulas
+    typical: float
+    offset: Array
+    """A known part of every curve, which the solver does not see."""
 
     @cached_property
     def task(self) -> Task:
         """Gives (results, curves) and a status for each curve."""
+        tables = {"weight": self._weight, "floor": _FAINTEST * self.typical}
+        switches = {
+            "SIGNAL_SHARE": _SIGNAL_SHARE,
+            "LARGEST": _LARGEST,
+            "OFFSET": bool(self.offset.any()),
+        }
+        outputs = [Output((len(self.formulas.names),)), Output(dtype=np.uint8)]
+        kernel, shared = self.assemble("fit.cu", tables, switches)
+        return Task(kernel, shared, outputs, self._twin, effort=self.solver.effort)
+
+    def assemble(
+        self, entry: str, tables: Mapping[str, Any], switches: Mapping[str, float]
+    ) -> tuple[Kernel, list[Struct]]:
+        """A kernel of the solver, the formulas and an entry point; and its Shared and Design."""
         files = ("linalg.cuh", "solution.cuh", *self.solver.files)
-        text = "".join([*map(kernel_text, files), self.formulas.source(), kernel_text("fit.cu")])
+        text = "".join([*map(kernel_text, files), self.formulas.source(), kernel_text(entry)])
         constants: dict[str, float] = {
             **{status.name: status.value for status in Status},
             "RESOLUTION": RESOLUTION,
             "SIGNIFICANCE": SIGNIFICANCE,
-            "SIGNAL_SHARE": _SIGNAL_SHARE,
-            "LARGEST": _LARGEST,
-            "OFFSET": bool(self.offset.any()),
             "RESULTS": len(self.formulas.names),
             **self.solver.switches,
+            **switches,
         }
-        tables = {
-            "weight": self._weight,
-            "offset": self.offset,
-            "floor": self._floor,
-            "constants": self.formulas.constants,
-        }
+        tables = {**tables, "offset": self.offset, "constants": self.formulas.constants}
         shared = [
             pack(text, "Shared", tables, constants),
             pack(text, "Design", self.solver.tables, constants),
         ]
-        outputs = [Output((len(self.formulas.names),)), Output(dtype=np.uint8)]
-        return Task(Kernel.assemble(text, constants), shared, outputs, self._twin)
+        return Kernel.assemble(text, constants), shared
+
+    @property
+    def _weight(self) -> Array:
+        root = np.sqrt(self.solver.weights)
+        return np.asarray(root / root.sum())
 
     def _twin(self, curves: Array) -> tuple[Array, Array]:
         size = np.einsum("f,fn->n", self._weight, np.abs(curves))
-        empty = ~(self._weight @ curves > np.maximum(_SIGNAL_SHARE * size, self._floor))
+        empty = ~(
+            self._weight @ curves > np.maximum(_SIGNAL_SHARE * size, _FAINTEST * self.typical)
+        )
         broken = ~(size < _LARGEST)
         solution = self.solver.solve(curves - self.offset[:, None])
         values = self.formulas.evaluate(solution)

@@ -47,6 +47,8 @@ class Solver(ABC):
     """Compile-time constants, beyond the sizes of the tables."""
     unknowns: int
     """How many parameters are estimated."""
+    effort = 1
+    """See `Task.effort`."""
 
     @abstractmethod
     def solve(self, curves: Array) -> Solution:

@@ -22,6 +22,7 @@ class Sparse(Solver):
     """
 
     files = ("sparse.cu",)
+    effort = 8
     unknowns = 4
     """Nominal: two components, as each is shared between neighbouring columns."""
 

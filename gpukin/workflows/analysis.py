@@ -2,6 +2,10 @@
 
 from dataclasses import dataclass
 
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.bootstrap import Bootstrap
 from gpukin.core.fit import Fit
 from gpukin.core.status import count_statuses
 from gpukin.engine.backends import get_backend
@@ -13,13 +17,40 @@ from gpukin.workflows.setting import Setting
 
 
 @dataclass(frozen=True)
+class Estimates:
+    """Those of a scan's voxels, or of its regions."""
+
+    fit: Fit
+    bootstrap: Bootstrap | None = None
+
+    @property
+    def spreads(self) -> dict[tuple[str, str], Array]:
+        """By parameter and statistic."""
+        found = dict(self.bootstrap or {})
+        return {(name, key): values for name in found for key, values in vars(found[name]).items()}
+
+    def summary(self, what: str) -> str:
+        counts = count_statuses(self.fit.status)
+        line = f"{self.fit.status.size:,} {what}: " + ", ".join(
+            f"{n:,} {s.label}" for s, n in counts.items()
+        )
+        if self.bootstrap:
+            failed = self.bootstrap.failed[np.isfinite(next(iter(self.fit.values())))]
+            line += (
+                f"; {failed.sum():,} of {failed.size * self.bootstrap.replicates:,} replicates "
+                "failed"
+            )
+        return line
+
+
+@dataclass(frozen=True)
 class Analysis:
     scan: Scan
     options: FitOptions
     model: Model
     settings: dict[str, Setting]
-    voxel_fit: Fit | None
-    region_fit: Fit | None
+    voxels: Estimates | None
+    regions: Estimates | None
 
     @property
     def backend(self) -> str:
@@ -41,20 +72,28 @@ class Analysis:
 
     def summary(self) -> list[str]:
         """One line on the statuses of the voxels, and one on the regions."""
-        return [
-            f"{self.model.label}: {fit.status.size:,} {what}: "
-            + ", ".join(f"{n:,} {status.label}" for status, n in count_statuses(fit.status).items())
-            for what, fit in (("voxels", self.voxel_fit), ("regions", self.region_fit))
-            if fit is not None
-        ]
+        parts = {"voxels": self.voxels, "regions": self.regions}
+        return [f"{self.model.label}: {part.summary(what)}" for what, part in parts.items() if part]
 
 
 def analyse(kind: type[Model], scan: Scan, options: FitOptions, stage: Stage) -> Analysis:
     model, settings = build_model(kind, scan, options)
-    voxel_fit, region_fit = (
-        model.fit(part.curves, options.backend, stage("Fitting", len(part.curves)))
-        if part
-        else None
+    voxels, regions = (
+        estimate(model, part.curves, options, stage) if part else None
         for part in (scan.voxels, scan.regions)
     )
-    return Analysis(scan, options, model, settings, voxel_fit, region_fit)
+    return Analysis(scan, options, model, settings, voxels, regions)
+
+
+def estimate(model: Model, curves: Array, options: FitOptions, stage: Stage) -> Estimates:
+    if not options.bootstrap:
+        return Estimates(model.fit(curves, options.backend, stage("Fitting", len(curves))))
+    result = model.bootstrap(
+        curves,
+        options.bootstrap,
+        options.seed,
+        method=options.bootstrap_method,
+        backend=options.backend,
+        progress=stage("Bootstrapping", len(curves)),
+    )
+    return Estimates(result.fit, result)

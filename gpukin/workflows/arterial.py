@@ -1,6 +1,6 @@
 """Read a scan's blood files, and bring them into line with its tissue curves."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -26,6 +26,7 @@ class Arterial:
     files: str
     has_units: bool
     free_fraction: Setting | None
+    _fitted: list[float] = field(default_factory=list)
 
     @classmethod
     def read(cls, options: FitOptions, sidecar: Sidecar, frames: Frames) -> "Arterial":
@@ -68,8 +69,9 @@ class Arterial:
             if options.delay != "fit":
                 delay = Setting(options.delay, "s")
             elif frames.has_uptake:
-                seconds = round(60 * estimate_delay(frames, blood, mean, weights), 1)
-                delay = Setting(seconds, "s", "fitted to the mean curve")
+                if not self._fitted:  # a shortened scan keeps its early frames, and so its delay
+                    self._fitted.append(round(60 * estimate_delay(frames, blood, mean, weights), 1))
+                delay = Setting(self._fitted[0], "s", "fitted to the mean curve")
             else:
                 delay = Setting(0.0, "s", "not fitted, as the scan has no early frames")
             if abs(float(delay.value)) > 300:
@@ -114,6 +116,8 @@ class Arterial:
 
 def _free_fraction(options: FitOptions, sidecars: list[Sidecar]) -> Setting | None:
     if options.free_fraction is not None:
+        if not options.reference:
+            raise InputError("--free-fraction is for BPF, which needs --reference as well.")
         return Setting(options.free_fraction)
     for sidecar in sidecars if options.reference else []:
         with sidecar.blamed():

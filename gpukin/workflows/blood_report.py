@@ -22,14 +22,15 @@ def blood_section(analysis: Analysis, prepared: PreparedBlood, activity: str) ->
         what = "Parent in plasma, before the delay" if is_input else label
         section.pictures.append(Picture.of(figure, f"{what}: {step.method}."))
     if blood.whole_blood is not None:
-        whole = blood.time, blood.whole_blood
-        figure = figures.samples(whole, whole, activity, bolus=True)
+        figure = figures.samples(
+            (time[:0], time[:0]), (blood.time, blood.whole_blood), activity, True
+        )
         section.pictures.append(Picture.of(figure, "Whole blood."))
     if analysis.options.delay == "fit" and scan.frames.has_uptake:
         weights, _ = scan_weights(scan, analysis.options.weights)
         delays, misfit = delay_profile(scan.frames, blood, scan.mean, weights)
         figure, axes = figures.panel("Delay (s)", "Misfit of the early frames (%)")
-        axes.semilogy(60 * delays, 100 * np.sqrt(misfit), color=MEASURED, linewidth=1.2)
+        axes.plot(60 * delays, 100 * np.sqrt(misfit), color=MEASURED, linewidth=1.2)
         axes.axvline(float(analysis.settings["delay"].value), color=FITTED, linewidth=1)
         section.pictures.append(Picture.of(figure, "The delay that best fits the mean curve."))
     return section

@@ -35,6 +35,8 @@ def applicable(kind: type[Model], options: FitOptions) -> tuple[FitOptions, list
         raise InputError(
             f"{kind.label} needs --reference: a mask image, a one-region table, or a region's name."
         )
+    if options.bootstrap and kind.no_bootstrap:
+        raise InputError(f"{kind.label} has no valid bootstrap: {kind.no_bootstrap}")
     if kind is Patlak or (options.irreversible and "irreversible" in needs):
         del needs["reference"]  # it gives no VT to compare
     unused: dict[str, Any] = {
@@ -55,18 +57,18 @@ def build_model(
     offered: dict[str, Any] = {
         "frames": scan.frames,
         "weights": weights,
-        "reference": scan.reference,
+        "reference": scan.reference if options.reference else None,
         "vb": options.vb,
         "irreversible": options.irreversible,
     }
-    if scan.reference is not None:
+    if options.reference:
         settings["reference"] = Setting(Path(str(options.reference)).name)
     if options.window:
         settings["window"] = Setting("{:g}:{:g}".format(*options.window), "min")
-    if scan.arterial:
+    if scan.arterial and "blood" in needs:
         offered["blood"], of_blood = scan.arterial.aligned(scan.frames, scan.mean, weights, options)
         settings |= of_blood
-        if free_fraction := scan.arterial.free_fraction:
+        if options.reference and (free_fraction := scan.arterial.free_fraction):
             settings["free_fraction"], offered["free_fraction"] = free_fraction, free_fraction.value
     with blame(scan.path):
         if "window" in needs and not options.window and scan.frames.has_uptake:
@@ -80,6 +82,9 @@ def build_model(
         if "tstar" in needs and (tstar := _tstar(kind, scan, options, needs["tstar"], offered)):
             settings["tstar"], offered["tstar"] = tstar, tstar.value
         model = construct(kind, **offered)
+    if options.bootstrap:
+        how = f"{options.bootstrap_method}; the input curve and other settings are held fixed"
+        settings["bootstrap"] = Setting(options.bootstrap, "replicates", how)
     if isinstance(model, ArterialModel):
         settings["vb"] = Setting(model.vb, origin="default" if options.vb is None else "given")
         if model.vnd is not None:

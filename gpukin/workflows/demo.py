@@ -1,12 +1,12 @@
 """Simulate a scan, save it as PET-BIDS, and fit it as a user would."""
 
-import json
 from pathlib import Path
 
 import nibabel as nib
 
+from gpukin.io.sidecar import write_json
 from gpukin.io.staging import staged, writing_to
-from gpukin.io.table import format_table
+from gpukin.io.table import write_table
 from gpukin.simulate.phantom import REGIONS, Phantom, simulate_phantom
 from gpukin.workflows.fit import fit_files
 from gpukin.workflows.options import FitOptions, RunOptions, Stage, quietly
@@ -24,12 +24,12 @@ def save_phantom(phantom: Phantom, folder: Path) -> tuple[Path, Path]:
         "FrameTimesStart": (phantom.frames.start * 60).tolist(),
         "FrameDuration": (phantom.frames.duration * 60).tolist(),
     }
-    lookup = format_table({"index": range(1, len(REGIONS) + 1), "name": REGIONS})
+    lookup = {"index": range(1, len(REGIONS) + 1), "name": REGIONS}
     with staged(folder) as stage, writing_to(folder):
         for name, data in ((scan, phantom.activity), (labels, phantom.labels)):
             nib.save(nib.Nifti1Image(data, phantom.affine), stage / f"{name}.nii.gz")
-        (stage / f"{scan}.json").write_text(json.dumps(sidecar, indent=2), encoding="utf-8")
-        (stage / f"{labels}.tsv").write_text(lookup, encoding="utf-8")
+        write_json(stage / f"{scan}.json", sidecar)
+        write_table(stage / f"{labels}.tsv", lookup)
     return folder / f"{scan}.nii.gz", folder / f"{labels}.nii.gz"
 
 

@@ -8,12 +8,13 @@ from gpukin.core.arrays import Array
 from gpukin.core.fit import Fit
 from gpukin.core.status import Status, count_statuses
 from gpukin.io.bids import stem
+from gpukin.io.table import by_column
 from gpukin.models.registry import PARAMETERS
 from gpukin.report import curves as figures
 from gpukin.report.page import Grid, Picture, Section, render
-from gpukin.report.slices import Slicer
+from gpukin.report.slices import ABOUT_SLICES, Slicer, percentiles
 from gpukin.report.style import styled
-from gpukin.workflows.analysis import Analysis
+from gpukin.workflows.analysis import Analysis, Estimates
 from gpukin.workflows.blood_report import blood_section
 from gpukin.workflows.options import Stage
 from gpukin.workflows.results import region_columns
@@ -42,11 +43,11 @@ def fit_report(analysis: Analysis, stage: Stage) -> str:
 
 def _sections(analysis: Analysis) -> Iterator[Section]:
     scan = analysis.scan
-    if scan.voxels and analysis.voxel_fit:
-        yield _maps(scan.voxels, analysis.voxel_fit)
-        yield _voxel_fits(analysis, scan.voxels, analysis.voxel_fit)
-    if scan.regions and analysis.region_fit:
-        yield _regions(analysis, scan.regions, analysis.region_fit)
+    if scan.voxels and analysis.voxels:
+        yield _maps(scan.voxels, analysis.voxels)
+        yield _voxel_fits(analysis, scan.voxels, analysis.voxels.fit)
+    if scan.regions and analysis.regions:
+        yield _regions(analysis, scan.regions, analysis.regions)
     yield _statuses(analysis)
     yield _inputs(analysis)
     if scan.arterial:
@@ -54,38 +55,37 @@ def _sections(analysis: Analysis) -> Iterator[Section]:
     yield _settings(analysis)
 
 
-def _maps(voxels: Voxels, fit: Fit) -> Section:
-    trusted = _trusted(fit)
-    main = np.where(trusted, next(iter(fit.values())), -np.inf)
-    focus = trusted & (main >= _percentiles(main[trusted], [99])[0])
-    slicer = Slicer(voxels.mask.reshape(voxels.image.shape, order="F"), voxels.image.affine, focus)
-    section = Section(
-        "Maps",
-        "The subject's left is on the left. Black is outside the mask or has no estimate. Colours "
-        "span the 1st to the 99.5th percentile of the voxels whose status is ok; the files are "
-        "not clipped.",
-    )
-    spread = {}
-    for name, values in fit.items():
-        meaning, unit = PARAMETERS[name]
-        low, *spread[name], high = _percentiles(values[trusted], [1, 5, 50, 95, 99.5])
-        colours = "inferno" if not section.pictures else "viridis"
-        figure = slicer.values(
-            values, np.nan_to_num([low, high]).tolist(), f"{name} ({unit})", colours
+def _maps(voxels: Voxels, found: Estimates) -> Section:
+    fit, trusted = found.fit, _trusted(found.fit)
+    main = next(iter(fit))
+    slicer = Slicer(voxels.image, voxels.mask, np.where(trusted, fit[main], np.nan))
+    section = Section("Maps", f"{ABOUT_SLICES} They are those of the voxels whose status is ok.")
+    shown = {
+        _with_unit(name): (values, f"{name}: {PARAMETERS[name][0]}.")
+        for name, values in fit.items()
+    }
+    if found.bootstrap:
+        error = found.bootstrap[main].se, f"The bootstrap standard error of {main}."
+        shown = dict([next(iter(shown.items())), (f"SE of {_with_unit(main)}", error)]) | shown
+    rows: list[dict[str, object]] = []
+    for label, (values, caption) in shown.items():
+        section.pictures.append(
+            slicer.picture(values, label, caption, "viridis" if rows else "inferno", trusted)
         )
-        section.pictures.append(Picture.of(figure, f"{name}: {meaning}."))
+        low, median, high = percentiles(values[trusted], [5, 50, 95])
+        rows.append(
+            {
+                "Voxels that are ok": label,
+                "5th percentile": low,
+                "Median": median,
+                "95th percentile": high,
+            }
+        )
     names = {status.value: status.label for status in Status if status != Status.OUTSIDE_MASK}
     section.pictures.append(
         Picture.of(slicer.categories(fit.status, names), "Status of each voxel.")
     )
-    columns = dict(
-        zip(
-            ("5th percentile", "Median", "95th percentile"),
-            np.transpose([*spread.values()]),
-            strict=True,
-        )
-    )
-    section.tables.append(Grid.of({"Voxels that are ok": map(_with_unit, spread), **columns}))
+    section.tables.append(Grid.of(by_column(rows)))
     return section
 
 
@@ -109,7 +109,8 @@ def _voxel_fits(analysis: Analysis, voxels: Voxels, fit: Fit) -> Section:
     return Section("Voxel fits", text, [picture])
 
 
-def _regions(analysis: Analysis, regions: Regions, fit: Fit) -> Section:
+def _regions(analysis: Analysis, regions: Regions, found: Estimates) -> Section:
+    fit = found.fit
     name, main = next(iter(fit.items()))
     section, shown = Section("Regions"), np.arange(len(main))
     if len(shown) > _MOST_PANELS:
@@ -124,8 +125,18 @@ def _regions(analysis: Analysis, regions: Regions, fit: Fit) -> Section:
         figure = figures.residual_map(model.weights, regions.curves, model.predict(fit))
         caption = "A band across the regions points to motion, or to a model that does not fit."
         section.pictures.append(Picture.of(figure, caption))
-    columns = region_columns(regions, fit)
-    section.tables.append(Grid.of({_with_unit(name): values for name, values in columns.items()}))
+    columns = region_columns(regions, found)
+    section.tables.append(
+        Grid.of({_with_unit(key): columns[key] for key in ("name", *fit, "status")})
+    )
+    if found.bootstrap:
+        spread = found.bootstrap[name]
+        figure = figures.intervals(
+            titles, main[shown], spread.lower[shown], spread.upper[shown], _with_unit(name)
+        )
+        section.pictures.append(Picture.of(figure, "95% bootstrap intervals."))
+        keys = ["name", name, *(f"{name}_{key}" for key in vars(spread)), "failed_replicates"]
+        section.tables.append(Grid.of({key: columns[key] for key in keys}))
     return section
 
 
@@ -143,8 +154,8 @@ def _fit_picture(analysis: Analysis, titles: list[str], curves: Array, fit: Fit)
 
 
 def _statuses(analysis: Analysis) -> Section:
-    fits = {"Voxels": analysis.voxel_fit, "Regions": analysis.region_fit}
-    counts = {what: count_statuses(fit.status) for what, fit in fits.items() if fit}
+    fits = {"Voxels": analysis.voxels, "Regions": analysis.regions}
+    counts = {what: count_statuses(one.fit.status) for what, one in fits.items() if one}
     listed = [status for status in Status if status != Status.OUTSIDE_MASK]
     columns: dict[str, list[object]] = {
         "Status": [status.label for status in listed],
@@ -187,11 +198,6 @@ def _trusted(fit: Fit) -> Array:
     """The voxels that are ok; failing any, those with an estimate."""
     ok = fit.status == Status.OK
     return np.asarray(ok if ok.any() else np.isfinite(next(iter(fit.values()))))
-
-
-def _percentiles(values: Array, ranks: list[float]) -> Array:
-    finite = values[np.isfinite(values)]
-    return np.percentile(finite, ranks) if finite.size else np.full(len(ranks), np.nan)
 
 
 def _activity(analysis: Analysis) -> str:

@@ -23,7 +23,7 @@ _SAME_TIME = 1.0  # seconds: some tools round their tables to that
 
 def load_scan(path: Path, options: FitOptions, stage: Stage) -> Scan:
     source = Image.open(path) if is_image(path) else read_tacs(path)
-    sidecar = Sidecar.read([options.sidecar] if options.sidecar else find_sidecars(path))
+    sidecar = Sidecar.read(options.sidecar or find_sidecars(path))
     if isinstance(source, TacTable) and source.units:
         sidecar.fields["Units"] = source.units
     frames = _frames(path, source, sidecar)

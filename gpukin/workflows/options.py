@@ -8,6 +8,7 @@ from typing import Any, Literal, Self, TypeAlias
 
 from gpukin.core.errors import InputError, blame, suggest
 from gpukin.engine.task import Progress
+from gpukin.models.intervals import METHODS
 
 Stage: TypeAlias = Callable[[str, int], Progress | None]
 """Announces a step and its amount of work. Gives the function to report progress to, if any."""
@@ -51,6 +52,10 @@ def one_of(*choices: str) -> Callable[[str], str]:
         return text.lower()
 
     return parse
+
+
+def listed(parse: Callable[[str], Any]) -> Callable[[str], list[Any]]:
+    return lambda text: [parse(part.strip()) for part in text.split(",")]
 
 
 def switch(text: str) -> bool:
@@ -101,7 +106,7 @@ class RunOptions(Options):
 
 @dataclass(frozen=True)
 class ScanOptions(RunOptions):
-    sidecar: Path | None = option("JSON", Path, "Default: found by the scan's BIDS name.")
+    sidecar: tuple[Path, ...] = option("JSON", Path, "Default: found by the scan's BIDS name.", ())
     mask: Path | None = option("NIFTI", Path, "Voxels to fit. Default: made from the data.")
     labels: Path | None = option("DSEG", Path, "A label image, whose regions are fitted or named.")
     reference: str | None = option(
@@ -151,6 +156,8 @@ class FitOptions(ScanOptions):
         "F", number, "Of plasma, from 0 to 1, for BPF. Default: the sidecar's.", serves="blood"
     )
     irreversible: bool = option("", switch, "2tc with k4 = 0, for Ki.", False, "irreversible")
+    bootstrap: int = option("N", whole, "Replicates for standard errors and intervals.", 0)
+    bootstrap_method: str = option("NAME", one_of(*METHODS), "wild (default) or residual.", "wild")
 
     def __post_init__(self) -> None:
         if self.tstar is not None and self.last_frames is not None:

@@ -1,6 +1,5 @@
 """Write an analysis as maps, a table and their sidecars."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,36 +9,43 @@ from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError
 from gpukin.core.fit import Fit
 from gpukin.core.status import Status, count_statuses
-from gpukin.core.version import __version__
 from gpukin.engine.task import spread, thread_count
 from gpukin.io.bids import ResultNames
 from gpukin.io.nifti import write_volume
-from gpukin.io.sidecar import read_json
-from gpukin.io.table import format_table
+from gpukin.io.sidecar import read_json, write_json
+from gpukin.io.table import write_table
 from gpukin.models.registry import PARAMETERS
-from gpukin.workflows.analysis import Analysis
+from gpukin.workflows.analysis import Analysis, Estimates
 from gpukin.workflows.options import Stage
+from gpukin.workflows.output import SOFTWARE
 from gpukin.workflows.scan import Regions, Voxels
+
+_STATISTICS = {
+    "se": "Bootstrap standard error",
+    "mad": "Median absolute deviation of the replicates",
+    "lower": "Lower end of the 95% interval",
+    "upper": "Upper end of the 95% interval",
+}
 
 
 def write_results(folder: Path, names: ResultNames, analysis: Analysis, stage: Stage) -> None:
     scan = analysis.scan
-    if scan.voxels and analysis.voxel_fit:
-        _write_maps(folder, names, analysis, scan.voxels, analysis.voxel_fit, stage)
-    if scan.regions and analysis.region_fit:
-        columns = region_columns(scan.regions, analysis.region_fit)
-        (folder / f"{names.table}.tsv").write_text(format_table(columns), encoding="utf-8")
-        about = {name: _describe(name) for name in analysis.region_fit}
-        _write_json(
-            folder / f"{names.table}.json", about | _provenance(analysis, analysis.region_fit)
-        )
+    if scan.voxels and analysis.voxels:
+        _write_maps(folder, names, analysis, scan.voxels, analysis.voxels, stage)
+    if scan.regions and (found := analysis.regions):
+        write_table(folder / f"{names.table}.tsv", region_columns(scan.regions, found))
+        about = {name: _describe(name) for name in found.fit}
+        about |= {"_".join(key): _describe(*key) for key in found.spreads}
+        write_json(folder / f"{names.table}.json", about | _provenance(analysis, found.fit))
 
 
-def region_columns(regions: Regions, fit: Fit) -> dict[str, list[object]]:
+def region_columns(regions: Regions, found: Estimates) -> dict[str, list[object]]:
     return {
         "name": list(regions.names),
-        **{name: list(values) for name, values in fit.items()},
-        "status": [Status(code).label for code in fit.status],
+        **{name: list(values) for name, values in found.fit.items()},
+        "status": [Status(code).label for code in found.fit.status],
+        **{"_".join(key): list(values) for key, values in found.spreads.items()},
+        **({"failed_replicates": found.bootstrap.failed.tolist()} if found.bootstrap else {}),
     }
 
 
@@ -56,11 +62,22 @@ def protect_others(folder: Path, stage: Path, source: Path) -> None:
 
 
 def _write_maps(
-    folder: Path, names: ResultNames, analysis: Analysis, voxels: Voxels, fit: Fit, stage: Stage
+    folder: Path,
+    names: ResultNames,
+    analysis: Analysis,
+    voxels: Voxels,
+    found: Estimates,
+    stage: Stage,
 ) -> None:
+    fit = found.fit
     volumes: list[tuple[str, Array, float, Mapping[str, object]]] = [
         (names.map(name), values, np.nan, _describe(name)) for name, values in fit.items()
     ]
+    volumes += [(names.map(*key), v, np.nan, _describe(*key)) for key, v in found.spreads.items()]
+    if found.bootstrap:
+        volumes.append(
+            (names.failed, found.bootstrap.failed, 0, {"Description": "Failed replicates"})
+        )
     volumes.append((names.status, fit.status, Status.OUTSIDE_MASK, {"Description": "Status"}))
     if voxels.made_mask:
         volumes.append((names.mask, np.ones_like(fit.status), 0, {"Description": "Head mask"}))
@@ -69,7 +86,7 @@ def _write_maps(
     def write(span: slice) -> None:
         name, values, outside, about = volumes[span.start]
         write_volume(folder / f"{name}.nii.gz", voxels.image, voxels.mask, values, outside)
-        _write_json(folder / f"{name}.json", {**about, **provenance})
+        write_json(folder / f"{name}.json", {**about, **provenance})
 
     spread(write, spans(len(volumes), 1), thread_count(), stage("Writing", len(volumes)))
     lookup: dict[str, list[object]] = {
@@ -77,11 +94,15 @@ def _write_maps(
         "name": [status.label for status in Status],
         "description": [status.meaning for status in Status],
     }
-    (folder / f"{names.status}.tsv").write_text(format_table(lookup), encoding="utf-8")
+    write_table(folder / f"{names.status}.tsv", lookup)
 
 
-def _describe(parameter: str) -> dict[str, str]:
-    return dict(zip(("Description", "Units"), PARAMETERS[parameter], strict=True))
+def _describe(parameter: str, statistic: str = "") -> dict[str, str]:
+    meaning, unit = PARAMETERS[parameter]
+    return {
+        "Description": f"{_STATISTICS[statistic]} of {parameter}" if statistic else meaning,
+        "Units": unit,
+    }
 
 
 def _provenance(analysis: Analysis, fit: Fit) -> dict[str, object]:
@@ -89,10 +110,9 @@ def _provenance(analysis: Analysis, fit: Fit) -> dict[str, object]:
     return {
         "ModelName": model.label,
         "ModelEquation": model.equation,
-        "SoftwareName": "gpukin",
-        "SoftwareVersion": __version__,
+        **SOFTWARE,
         "Backend": fit.backend,
-        "Seed": None,
+        "Seed": analysis.options.seed,
         "Inputs": analysis.inputs,
         "Settings": {name: setting.value for name, setting in settings.items()},
         "SettingUnits": {name: setting.unit for name, setting in settings.items() if setting.unit},
@@ -105,7 +125,3 @@ def _provenance(analysis: Analysis, fit: Fit) -> dict[str, object]:
         "FrameDuration": np.round(model.frames.duration * 60, 6).tolist(),
         "FrameWeights": model.weights.tolist(),
     }
-
-
-def _write_json(path: Path, fields: Mapping[str, object]) -> None:
-    path.write_text(json.dumps(fields, indent=2) + "\n", encoding="utf-8")

@@ -1,6 +1,6 @@
 """One scan in memory, whether it came from an image or from a table."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -23,6 +23,8 @@ class Voxels:
     curves: Array
     """(voxels in the mask, frames)"""
     made_mask: bool
+    region: Array
+    """Each voxel's place among the scan's regions, or -1. Empty if there are none."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,21 @@ class Scan:
     @cached_property
     def frames(self) -> Frames:
         return self.all_frames[self.window]
+
+    def cropped(self, length: float) -> "Scan":
+        """As if it had ended after so many minutes."""
+        kept = self.frames.within((-np.inf, length))
+        reference, named = (
+            None if c is None else c[kept] for c in (self.reference, self.named_high_binding)
+        )
+        return replace(
+            self,
+            window=slice(self.window.start, self.window.start + kept.stop),
+            voxels=self.voxels and replace(self.voxels, curves=self.voxels.curves[:, kept]),
+            regions=self.regions and replace(self.regions, curves=self.regions.curves[:, kept]),
+            reference=reference,
+            named_high_binding=named,
+        )
 
     @property
     def curves(self) -> Array:

@@ -60,9 +60,11 @@ def read_voxels(
     def means(volume: Array, values: list[int]) -> Array:
         return _region_means(arrays, [volume[one] for one in selections], np.array(values))
 
-    scan.voxels = Voxels(image, mask, arrays[0].T, made_mask=not options.mask)
+    region = np.empty(0, np.int32)
     if labels is not None:
+        region = np.searchsorted([0, *names], labels[mask]).astype(np.int32) - 1
         scan.regions = Regions(list(names.values()), means(labels, list(names)))
+    scan.voxels = Voxels(image, mask, arrays[0].T, not options.mask, region)
     return {option: means(part, [1])[0] for option, part in parts.items()}
 
 

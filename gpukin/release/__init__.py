@@ -1,0 +1,1 @@
+"""Detecting neurotransmitter release. Arrays in, arrays out."""

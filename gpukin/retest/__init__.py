@@ -1,0 +1,1 @@
+"""Test-retest metrics, and comparing methods by them. Arrays in, arrays out."""

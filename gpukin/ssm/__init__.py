@@ -1,0 +1,1 @@
+"""Diagnosis by spatial covariance patterns. Arrays in, arrays out."""

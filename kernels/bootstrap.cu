@@ -1,0 +1,124 @@
+// Resamples each curve's residuals, refits, and reduces the replicates to their spread.
+// Preceded by a solver (Design, solve, fitted) and by the generated `formulas`.
+
+struct alignas(16) Shared {
+    float offset[FRAMES];       // a known part of every curve
+    float standardise[FRAMES];  // a residual's multiplier; 0 in a frame that is not fitted
+    float centring[FRAMES];     // its weight in the mean that is taken from all of them
+    float constants[CONSTANTS];
+    float replicates;
+};
+
+// One replicate, the same for every curve: frame f gets factor[f] times residual number source[f].
+struct alignas(16) Draw {
+    float factor[FRAMES];
+    float source[FRAMES];
+};
+
+// The median of the values that are not NaN, given a range that holds it and a guess at the share
+// of them inside. Each pass counts the values up to a threshold, so nothing is moved or sorted.
+template <class Value>
+DEVICE real median(Value value, int length, real count, real low, real high, float skipped) {
+    const real rank = 0.5f * count;  // the values up to a threshold, if it splits them evenly
+    real under_low = skipped * count, up_to_high = 0.9f * count, middle = not_a_number();
+    mask active = count > 0.f;
+    UNROLL_BY(1) for (int pass = 0; pass < 200 && any(active); ++pass) {
+        const real share = clamp((rank - under_low) / (up_to_high - under_low), 0.1f, 0.9f);
+        real threshold = low + share * (high - low);
+        threshold = select(threshold < high, threshold, low);
+        real up_to = splat(0.f), below = splat(-3e38f), above = splat(3e38f);
+        UNROLL_BY(4) for (int i = 0; i < length; ++i) {
+            const real x = value(i);
+            const mask left = x <= threshold;
+            up_to += select(left, splat(1.f), splat(0.f));
+            below = larger(select(left, x, splat(-3e38f)), below);
+            above = smaller(select(left, splat(3e38f), x), above);
+        }
+        const mask lower = up_to > rank;
+        high = select(lower, below, high), up_to_high = select(lower, up_to, up_to_high);
+        low = select(lower, low, above), under_low = select(lower, under_low, up_to);
+        const mask split = magnitude(up_to - rank) < 0.75f;
+        const real found = select(up_to == rank, 0.5f * (below + above), select(lower, below, above));
+        middle = select(active, found, middle);
+        active = active & !split & (low < high);
+    }
+    return middle;
+}
+
+// `scratch` holds the fitted curve, its residuals, and each result of each replicate.
+KERNEL bootstrap(index_t count, const float* __restrict__ curves, index_t curves_row,
+                 index_t curves_item, const Shared* __restrict__ shared,
+                 const Design* __restrict__ design, const Draw* __restrict__ draws,
+                 float* __restrict__ errors, index_t errors_row, float* __restrict__ deviations,
+                 index_t deviations_row, int* __restrict__ failures, float* __restrict__ scratch,
+                 index_t scratch_row, index_t scratch_item) {
+    const int replicates = shared->replicates;
+    FOR_EACH_ITEM(item, count) {
+        float* const own = scratch + item * scratch_item;
+        const auto model = [=](int f) -> real& { return *(real*)(own + f * scratch_row); };
+        const auto residual = [=](int f) -> real& { return model(FRAMES + f); };
+        const auto result = [=](int j, int r) -> real& { return model(2 * FRAMES + j * replicates + r); };
+
+        real curve[FRAMES], failed = splat(0.f);
+        load(curve, curves + item * curves_item, curves_row, curves_item, count - item);
+        UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+            model(f) = curve[f] - shared->offset[f];
+            residual(f) = splat(0.f);
+        }
+        // The first round fits the curve itself: its residuals are still 0.
+        UNROLL_BY(1) for (int r = -1; r < replicates; ++r) {
+            const Draw& draw = draws[r < 0 ? 0 : r];
+            UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+                curve[f] = model(f) + draw.factor[f] * residual(int(draw.source[f]));
+            }
+            // No source is negative. But a compiler that could tell would hoist every table out
+            // of this loop, and spill them all.
+            const Design& tables = design[draw.source[0] < 0.f];
+            const Solution solution = solve(tables, curve);
+            if (r < 0) {
+                fitted(tables, solution, curve);
+                real mean = splat(0.f);
+                UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+                    if (shared->standardise[f] == 0.f) continue;
+                    residual(f) = shared->standardise[f] * (model(f) - curve[f]);
+                    mean += shared->centring[f] * residual(f);
+                    model(f) = curve[f];
+                }
+                UNROLL_BY(1) for (int f = 0; f < FRAMES; ++f) residual(f) -= mean;
+                continue;
+            }
+            real values[RESULTS];
+            formulas(solution, shared->constants, values);
+            const mask good = is_finite(values[0]) & (solution.status != float(NOT_CONVERGED));
+            failed += select(good, splat(0.f), splat(1.f));
+            UNROLL for (int j = 0; j < RESULTS; ++j) {
+                result(j, r) = select(good & is_finite(values[j]), values[j], not_a_number());
+            }
+        }
+        store(failures + item, failed, count - item);
+
+        UNROLL_BY(1) for (int j = 0; j < RESULTS; ++j) {
+            real used = splat(0.f), sum = used, squares = used;
+            for (int r = 0; r < replicates; ++r) {
+                const real x = result(j, r);
+                used += select(x == x, splat(1.f), splat(0.f));
+                sum += select(x == x, x, splat(0.f));
+            }
+            const real mean = sum / used;
+            for (int r = 0; r < replicates; ++r) {
+                const real x = result(j, r) - mean;
+                squares += select(x == x, x * x, splat(0.f));
+            }
+            const real error = square_root(squares / (used - 1.f));
+            const real reach = smaller(1.1f * error + 1e-6f * magnitude(mean), splat(1e37f));
+            const real centre = median([=](int r) { return result(j, r); }, replicates, used,
+                                       mean - reach, mean + reach, 0.1f);
+            const real deviation = median([=](int r) { return magnitude(result(j, r) - centre); },
+                                          replicates, used, splat(0.f), 2.f * reach, 0.f);
+            const mask enough = used > 0.5f * replicates;
+            store(errors + j * errors_row + item, select(enough, error, not_a_number()), count - item);
+            store(deviations + j * deviations_row + item, select(enough, deviation, not_a_number()),
+                  count - item);
+        }
+    }
+}
