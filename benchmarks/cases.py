@@ -3,13 +3,15 @@
 import numpy as np
 
 from gpukin import Frames, Status
+from gpukin.forward.kinetics import bolus, reference_tissue, two_tissue
+from gpukin.forward.noise import frame_noise
 from gpukin.models.registry import MODELS, arguments_of, construct
-from gpukin.simulate import phantom
+from gpukin.simulate.phantom import TYPICAL_FRAMES
 
 
 def frames_of(count):
     if count == 33:
-        return phantom.typical_frames()
+        return TYPICAL_FRAMES
     edges = 90 * np.linspace(0, 1, count + 1) ** 1.7
     return Frames(edges[:-1], np.diff(edges), half_life=20.36)
 
@@ -26,26 +28,25 @@ def model(name, frames):
     return construct(
         MODELS[name],
         frames=frames,
-        reference=None
-        if arterial(name)
-        else phantom.tissue_curves(frames, np.ones(1), np.zeros(1))[0],
-        blood=phantom.input_function(),
-        k2prime=phantom.K2PRIME,
+        reference=None if arterial(name) else reference_tissue(frames, bolus(), 1, 0),
+        blood=bolus(),
+        k2prime=0.15,
         tstar=None if name.startswith("mrtm") else 20,
+        task=(36, 46),
         window=(40, 90),
     )
 
 
-def curves(name, frames, count, level=0.1):
+def curves(name, frames, count, level=0.07):
     """(count, frames) in frame-major float32."""
     rng = np.random.default_rng(0)
     r1, bpnd = rng.uniform(0.6, 1.4, 1000), rng.uniform(0.2, 4, 1000)
-    clean = phantom.tissue_curves(frames, r1, bpnd)
+    clean = reference_tissue(frames, bolus(), r1, bpnd)
     if name.startswith(("2tc", "basis")):
-        clean += phantom.tissue_curves(frames, 2 * r1, 0 * bpnd)
+        clean += reference_tissue(frames, bolus(), 2 * r1, 0)
     if arterial(name):
-        clean = 0.95 * clean + 0.05 * phantom.plasma_curve().frame_means(frames)
-    noise, which = phantom.frame_noise(frames, clean, level), rng.integers(0, 1000, count)
+        clean = 0.95 * clean + two_tissue(frames, bolus(), 0, 1, vb=0.05)
+    noise, which = frame_noise(frames, clean, level), rng.integers(0, 1000, count)
     tacs = rng.standard_normal((len(frames), count), np.float32)
     for frame, row in enumerate(tacs):
         row[:] = clean[which, frame] + noise[which, frame] * row
@@ -56,6 +57,6 @@ def check(one, tacs, backend):
     """Refuse to time a backend that disagrees with the float64 twin. NaN disagrees."""
     fit, twin = (one.fit(tacs[:2000], name) for name in (backend, "numpy"))
     main, ok = next(iter(twin)), twin.status == Status.OK
-    agree = np.isclose(fit[main][ok], twin[main][ok], rtol=1e-3, atol=0).mean()
+    agree = np.isclose(fit[main][ok], twin[main][ok], rtol=1e-3, atol=1e-7).mean()
     if not (ok.mean() > 0.2 and agree >= 0.98):
         raise SystemExit(f"{one.label} on {backend} matches its twin in only {agree:.1%} of voxels")

@@ -10,13 +10,12 @@ from benchmarks.timing import Row, process
 GPUKIN = (Path(sys.executable).with_name("gpukin"),)
 PYTHON = (sys.executable, "-c")
 _MAKE = """
-import sys, pathlib, nibabel as nib, numpy as np
-from gpukin.simulate.phantom import simulate_phantom
-from gpukin.workflows.demo import save_phantom
-folder, phantom = pathlib.Path(sys.argv[1]), simulate_phantom((192, 192, 89))
-save_phantom(phantom, folder)
-for name, mask in (("mask", phantom.labels > 0), ("reference", phantom.labels == 6)):
-    nib.save(nib.Nifti1Image(np.uint8(mask), phantom.affine), folder / f"{name}.nii.gz")
+import sys, pathlib
+from gpukin.simulate.anatomy import brain
+from gpukin.simulate.phantom import TYPICAL_FRAMES, Phantom
+from gpukin.workflows.saving import save_scans
+phantom = Phantom(brain((192, 192, 89)), TYPICAL_FRAMES, noise=0.1)
+save_scans(phantom, 1, 0, pathlib.Path(sys.argv[1]))
 """
 
 
@@ -24,7 +23,7 @@ def run(names):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         process(*PYTHON, _MAKE, folder, runs=1)  # in a process of its own, to keep this one small
-        yield from _image(folder, folder / "sub-demo_pet.nii.gz", "float32")
+        yield from _image(folder, next(folder.rglob("*_pet.nii.gz")), "float32")
 
 
 def _image(folder, pet, kind):
@@ -32,8 +31,20 @@ def _image(folder, pet, kind):
     load, _ = process(
         *PYTHON, f"import nibabel, numpy; numpy.asarray(nibabel.load('{pet}').dataobj)"
     )
-    fit = (*GPUKIN, "fit", "srtm2", pet, "--reference", folder / "reference.nii.gz", "-o", folder)
-    for what, options in (("own mask", []), ("--mask", ["--mask", folder / "mask.nii.gz"])):
+    fit = (
+        *GPUKIN,
+        "fit",
+        "srtm2",
+        pet,
+        "--reference",
+        next(folder.rglob("*reference_mask*")),
+        "-o",
+        folder,
+    )
+    for what, options in (
+        ("own mask", []),
+        ("--mask", ["--mask", next(folder.rglob("*01_dseg.nii.gz"))]),
+    ):
         seconds, memory = process(*fit, *options, "--no-report")
         counts = json.loads(next(folder.glob("*BPND_mimap.json")).read_text())["StatusCounts"]
         needed = sum(counts.values()) * (33 + 6) * 4 / 2**20

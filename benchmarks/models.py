@@ -11,7 +11,7 @@ from gpukin.engine.backends import BACKENDS, probe
 
 TARGETS = {"mrtm": 2.5, "mrtm2": 2.5, "logan-ref": 2.5, "srtm": 6, "srtm2": 6}
 TARGETS |= {"logan": 2.5, "ma1": 2.5, "patlak": 2.5, "1tcni": 3, "2tcni": 8, "1tc": 10, "lega": 15}
-TARGETS |= {"2tc": 150}
+TARGETS |= {"2tc": 150, "lp-ntpet": 5}
 """In passes, on cpu. Voxel-major input may take 2 more."""
 
 

@@ -18,12 +18,14 @@ from gpukin.models.estimate import (
 from gpukin.models.graphical import LEGA, MA1, Logan, Patlak
 from gpukin.models.logan import LoganRef
 from gpukin.models.mrtm import MRTM, MRTM2
+from gpukin.models.ntpet import IMRTM, LpNtPET
 from gpukin.models.pursuit import BasisPursuit
 from gpukin.models.srtm import SRTM, SRTM2
 from gpukin.models.suvr import SUVR
 from gpukin.retest.metrics import retest_metrics
 
 __all__ = [
+    "IMRTM",
     "LEGA",
     "MA1",
     "MRTM",
@@ -41,6 +43,7 @@ __all__ = [
     "InputFunction",
     "Logan",
     "LoganRef",
+    "LpNtPET",
     "OneTissue",
     "OneTissueLibrary",
     "Patlak",

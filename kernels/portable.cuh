@@ -22,6 +22,7 @@ using index_t = long long;  // a total-body scan has more than 2^31 values
 
 using real = float;
 using mask = bool;
+using word = unsigned;
 
 // Runs the body once for each item; the grid has a thread for each.
 #define FOR_EACH_ITEM(item, count)                                                  \
@@ -37,6 +38,8 @@ struct Slots {
     const Slots name{name##_memory + threadIdx.x}
 
 DEVICE real splat(float value) { return value; }
+DEVICE real to_real(word x) { return x; }
+DEVICE word to_word(real x) { return x; }
 DEVICE real not_a_number() { return __int_as_float(0x7fc00000); }
 DEVICE bool any(mask active) { return active; }
 DEVICE real magnitude(real x) { return fabsf(x); }
@@ -91,6 +94,7 @@ constexpr int LANES = 4;
 
 typedef float real __attribute__((vector_size(4 * LANES)));
 typedef int mask __attribute__((vector_size(4 * LANES)));
+typedef unsigned word __attribute__((vector_size(4 * LANES)));
 typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
 
 // Flushes denormals, as the GPU does, for as long as it lives.
@@ -117,6 +121,8 @@ using Slots = real*;
 #define SLOTS(name, count) real name[count]
 
 DEVICE real splat(float value) { return value - real{}; }
+DEVICE real to_real(word x) { return __builtin_convertvector(mask(x), real); }  // below 2^31
+DEVICE word to_word(real x) { return word(__builtin_convertvector(x, mask)); }
 DEVICE real not_a_number() { return splat(__builtin_nanf("")); }
 DEVICE real magnitude(real x) { return real(mask(x) & 0x7fffffff); }
 
@@ -132,9 +138,12 @@ DEVICE bool any(mask active) {
 }
 
 DEVICE real square_root(real x) {
-    real root;
-    for (int lane = 0; lane < LANES; ++lane) root[lane] = __builtin_sqrtf(x[lane]);
-    return root;
+#ifdef __AVX__
+    asm("vsqrtps %0, %0" : "+v"(x));  // compilers do not always join the lanes of a loop
+#else
+    for (int lane = 0; lane < LANES; ++lane) x[lane] = __builtin_sqrtf(x[lane]);
+#endif
+    return x;
 }
 
 // e^x = 2^n e^r with |r| <= ln(2)/2, and e^r by its Taylor series. Saturates beyond |x| = 87.

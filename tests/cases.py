@@ -30,6 +30,7 @@ def model(name, frames=truth.FRAMES, scale=1.0, **changes):
         "blood": truth.blood(scale),
         "k2prime": truth.K2PRIME,
         "tstar": None if name.startswith("mrtm") else 25,
+        "task": (36, 46),
         "window": (30, 120),
     }
     return construct(MODELS[name.split()[0]], **offered | VARIANTS.get(name, {}) | changes)
@@ -38,6 +39,8 @@ def model(name, frames=truth.FRAMES, scale=1.0, **changes):
 @cache
 def _clean(name, frames):
     draw = partial(np.random.default_rng(1).uniform, size=64)
+    if name == "lp-ntpet":
+        return truth.with_release(frames, draw(0.7, 1.3), draw(1.5, 4), gamma=draw(0.01, 0.03))
     if not is_arterial(name):
         return truth.target(frames, draw(0.7, 1.3), draw(0.5, 4))
     k3 = draw(0.04, 0.1) if name.startswith(("2tc", "basis", "patlak")) else 0

@@ -25,6 +25,7 @@ SCHEDULES = {
     356: schedule((356, 16)),
 }
 FRAMES = SCHEDULES[33]
+TASK_FRAMES = schedule((4, 60), (3, 120), (3, 300), (20, 120), (1, 240), (2, 300))
 
 
 def plasma(t):
@@ -33,7 +34,7 @@ def plasma(t):
     return (850 * t - 42) * np.exp(-4.1 * t) + 22 * np.exp(-0.12 * t) + 20 * np.exp(-0.015 * t)
 
 
-def tissue(frames, K1, k2, k3=0.0, k4=0.0, source=plasma):
+def tissue(frames, K1, k2, k3=0.0, k4=0.0, source=plasma, loss=lambda t: (0, 0)):
     """Frame means of two-tissue curves, shaped (*parameters, frames)."""
     K1, k2, k3, k4 = np.broadcast_arrays(K1, k2, k3, k4)
     shape = K1.shape
@@ -41,8 +42,11 @@ def tissue(frames, K1, k2, k3=0.0, k4=0.0, source=plasma):
 
     def slope(t, state):
         free, bound, _ = state.reshape(3, -1)
-        binding = k3 * free - k4 * bound
-        return np.concatenate([K1 * source(t) - k2 * free - binding, binding, free + bound])
+        more_k2, less_k3 = loss(t)
+        binding = (k3 - less_k3) * free - k4 * bound
+        return np.concatenate(
+            [K1 * source(t) - (k2 + more_k2) * free - binding, binding, free + bound]
+        )
 
     edges, index = np.unique(np.maximum([frames.start, frames.end], 0), return_inverse=True)
     states = solve_ivp(
@@ -80,6 +84,18 @@ def reference(frames):
 
 def target(frames, r1, bpnd):
     return tissue(frames, 0.1 * r1, K2PRIME * r1 / (1 + bpnd))
+
+
+def release(t, onset=36, peak=42):
+    x = np.maximum(t - onset, 0) / (peak - onset)
+    return x * np.exp(1 - x)
+
+
+def with_release(frames, r1, bpnd, gamma):
+    """One tissue, whose efflux rises by gamma at the peak."""
+    return tissue(
+        frames, 0.1 * r1, K2PRIME * r1 / (1 + bpnd), loss=lambda t: (gamma * release(t), 0)
+    )
 
 
 def noisy(frames, curves, level, rng):

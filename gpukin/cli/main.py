@@ -11,12 +11,18 @@ from typer import Argument, Option
 from gpukin.cli.options import command
 from gpukin.core.version import __version__
 from gpukin.models.registry import MODELS
+from gpukin.workflows.cluster import ClusterOptions
 from gpukin.workflows.compare import CompareOptions, compare_study
 from gpukin.workflows.demo import run_demo
+from gpukin.workflows.denoise import DenoiseOptions, denoise_file
 from gpukin.workflows.doctor import diagnose
 from gpukin.workflows.fit import fit_files
+from gpukin.workflows.group import GroupOptions, group_files
 from gpukin.workflows.options import FitOptions, RunOptions, Stage
+from gpukin.workflows.release import ReleaseOptions, release_files
 from gpukin.workflows.retest import RetestOptions, retest_files
+from gpukin.workflows.simulate import simulate
+from gpukin.workflows.study_file import READY
 
 app = typer.Typer(
     add_completion=False,
@@ -25,6 +31,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 Given: TypeAlias = dict[str, Any]
+Scan = Annotated[Path, Argument(metavar="PET", help="A 4D NIfTI.")]
 Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Folder for the results.")]
 
 
@@ -103,6 +110,50 @@ def compare(
 ) -> list[str]:
     """Compare models and scan lengths on a test-retest study."""
     return compare_study(study, output, CompareOptions.parse(given), stage)
+
+
+@app.command()
+@command(ReleaseOptions)
+def release(source: Scan, output: Output, given: Given, stage: Stage) -> list[str]:
+    """Map dopamine release in the striatum, which --mask gives or BPND shows."""
+    return release_files(source, output, ReleaseOptions.parse(given), stage)
+
+
+@app.command()
+@command(DenoiseOptions, without=("seed", "report"))
+def denoise(source: Scan, output: Output, given: Given, stage: Stage) -> list[str]:
+    """Denoise a dynamic image by IHYPR4D."""
+    return denoise_file(source, output, DenoiseOptions.parse(given), stage)
+
+
+@app.command()
+@command(GroupOptions, without=("backend",))
+def group(
+    table: Annotated[
+        Path, Argument(metavar="TABLE", help="participant_id, group, flip, then paths of maps.")
+    ],
+    output: Output,
+    given: Given,
+    stage: Stage,
+) -> list[str]:
+    """Group T maps, sparsity curves and the comparison of two groups."""
+    return group_files(table, output, GroupOptions.parse(given), stage)
+
+
+@app.command("simulate")
+@command(ClusterOptions)
+def simulate_study(
+    study: Annotated[
+        str, Argument(metavar="STUDY", help=f"A TOML file, or one of {', '.join(READY)}.")
+    ],
+    output: Output = Path("gpukin-simulation"),
+    *,
+    given: Given,
+    stage: Stage,
+) -> list[str]:
+    """Run a simulation study."""
+    simulate(study, output, ClusterOptions.parse(given), stage)
+    return [f"Results are in {output}"]
 
 
 class _ToStderr(logging.Handler):

@@ -25,6 +25,11 @@ def to_host(array: AnyArray) -> Array:
     return np.asarray(array.get() if on_device(array) else array)
 
 
+def library(array: AnyArray) -> Any:
+    """The array's own module: cupy or numpy."""
+    return sys.modules["cupy"] if on_device(array) else np
+
+
 def like(array: AnyArray, template: AnyArray) -> AnyArray:
     """The values in the template's array library, and on its device."""
     if not on_device(template):

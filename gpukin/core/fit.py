@@ -21,7 +21,8 @@ class Fit(Mapping[str, AnyArray]):
 
     def __getitem__(self, name: str) -> AnyArray:
         if name not in self.estimates:
-            raise KeyError(f"This fit has no {name}. {suggest(str(name), self)}")
+            hint = "It needs a null: call model.p_values(tacs)." if name == "p" else ""
+            raise KeyError(f"This fit has no {name}. {hint or suggest(str(name), self)}")
         return self.estimates[name]
 
     def __iter__(self) -> Iterator[str]:

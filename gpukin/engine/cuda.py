@@ -68,6 +68,16 @@ class CudaBackend(Backend):
                         ) from error
                     size //= 2
 
+    def devices(self) -> list[str]:
+        count, visible = (
+            self._cupy.cuda.runtime.getDeviceCount(),
+            os.environ.get("CUDA_VISIBLE_DEVICES"),
+        )
+        return visible.split(",")[:count] if visible else list(map(str, range(count)))
+
+    def place(self, array: Array) -> AnyArray:
+        return self._cupy.asarray(array)
+
     def _run_resident(
         self,
         task: Task,

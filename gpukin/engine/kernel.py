@@ -14,11 +14,11 @@ _PACKAGE = Path(__file__).parents[1]
 
 
 @cache
-def kernel_text(name: str) -> str:
-    """One file of kernels/: beside the package in a checkout, and inside it in a wheel."""
+def kernel_text(*names: str) -> str:
+    """Files of kernels/, which is beside the package in a checkout, and inside it in a wheel."""
     packaged = _PACKAGE / "kernels"
     folder = packaged if packaged.is_dir() else _PACKAGE.parent / "kernels"
-    return (folder / name).read_text(encoding="utf-8")
+    return "".join((folder / name).read_text(encoding="utf-8") for name in names)
 
 
 @dataclass(frozen=True)

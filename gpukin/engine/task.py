@@ -60,6 +60,14 @@ class Backend(ABC):
     def run(self, task: Task, items: AnyArray, progress: Progress | None) -> Sequence[AnyArray]:
         """The task's outputs for all items, of any real dtype and any strides."""
 
+    def devices(self) -> list[str]:
+        """The names that CUDA_VISIBLE_DEVICES has for the GPUs that it may use."""
+        return []
+
+    def place(self, array: Array) -> AnyArray:
+        """The array where this backend computes, so that work on it stays there."""
+        return array
+
 
 def thread_count() -> int:
     """GPUKIN_THREADS, or else the cores that this process may use."""

@@ -17,9 +17,13 @@ def gap_shares(frames: Frames) -> Array:
     return np.asarray((lead + frames.gap / 2) / (lead + frames.gap + frames.duration / 2))
 
 
-def quadrature(frames: Frames) -> Quadrature:
-    """The running integral to each mid-time: earlier frames, gaps, and half of the frame itself."""
+def quadrature(frames: Frames, sloped: bool = False) -> Quadrature:
+    """The running integral in each frame: earlier frames, gaps, and half of the frame itself.
+
+    That is too much by duration^2 / 12 times the curve's slope, which `sloped` takes off again.
+    """
     share = gap_shares(frames)
     own = frames.gap * share + frames.duration / 2
     following = np.append((frames.gap * (1 - share))[1:], 0)
-    return Quadrature(own, own + frames.duration / 2 + following)
+    lag = sloped * frames.duration**2 / 12 / np.diff(frames.mid, prepend=-np.inf)
+    return Quadrature(own - lag, own + frames.duration / 2 + following, lag)

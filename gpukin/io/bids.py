@@ -1,10 +1,13 @@
 """BIDS file names: finding an input's sidecars, and naming results after the BEP023 draft."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-_SUFFIXES = ("pet", "tacs", "blood", "inputfunction")
+from gpukin.core.errors import InputError
+
+_SUFFIXES = ("pet", "tacs", "blood", "inputfunction", "events")
 
 
 def is_image(path: Path) -> bool:
@@ -18,6 +21,14 @@ def stem(path: Path) -> str:
 def label(text: str) -> str:
     """Letters and digits only, as an entity's value must be."""
     return re.sub(r"[^A-Za-z0-9]", "", text) or "x"
+
+
+def labels_for(names: Iterable[str]) -> dict[str, str]:
+    """A label for each name, if that keeps them apart."""
+    labels = {name: label(name) for name in names}
+    if len({one.lower() for one in labels.values()}) < len(labels):
+        raise InputError(f"the names {', '.join(labels)} must differ in their letters or digits.")
+    return labels
 
 
 def entities(path: Path) -> list[str]:

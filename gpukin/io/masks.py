@@ -41,6 +41,12 @@ def read_labels(path: Path, scan: Image) -> Array:
     return _turned(labels, image, turn)
 
 
+def require_same_grid(image: Image, other: Image) -> None:
+    with blame(image.path):
+        if not np.array_equal(_turn_onto(image, other), [[0, 1], [1, 1], [2, 1]]):
+            raise InputError(f"its axes are stored in another order than those of {other.path}.")
+
+
 def _open_on(path: Path, grid: Image) -> tuple[Image, Array]:
     image = Image.open(path)
     with blame(path):

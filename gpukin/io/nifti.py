@@ -70,6 +70,10 @@ class Image:
         return np.asarray(self.nifti.affine)
 
     @property
+    def voxel_size(self) -> Array:
+        return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
+
+    @property
     def compressed(self) -> bool:
         return self.path.suffix.lower() == ".gz"
 
@@ -131,11 +135,12 @@ class Image:
 def write_volume(path: Path, like: Image, selection: Array, values: Array, outside: float) -> None:
     """Write the selected voxels' values as a .nii.gz on another image's grid.
 
+    `values` is (voxels,), or (volumes, voxels).
     Only the geometry is copied from its header, which may also hold a patient's details.
     """
     source = like.nifti.header
     header = type(source)()
-    header.set_data_shape(like.shape)
+    header.set_data_shape((*like.shape, *values.shape[:-1]))
     header.set_data_dtype(np.float32 if values.dtype.kind == "f" else values.dtype)
     for key in header:
         if key.startswith(("qform", "sform", "quatern", "qoffset", "srow")):
@@ -143,14 +148,15 @@ def write_volume(path: Path, like: Image, selection: Array, values: Array, outsi
     header["pixdim"][:4], header["xyzt_units"] = source["pixdim"][:4], source["xyzt_units"] & 7
     with path.open("wb") as raw, igzip.IGzipFile("", "wb", 1, raw, mtime=0) as file:
         header.write_to(file)
-        first = 0
-        for span in spans(like.voxels, _SLAB):
-            slab = np.full(span.stop - span.start, outside, header.get_data_dtype())
-            count = int(np.count_nonzero(selection[span]))
-            with np.errstate(over="ignore"):
-                slab[selection[span]] = values[first : first + count]
-            file.write(slab.data)
-            first += count
+        for volume in np.atleast_2d(values):
+            first = 0
+            for span in spans(like.voxels, _SLAB):
+                slab = np.full(span.stop - span.start, outside, header.get_data_dtype())
+                count = int(np.count_nonzero(selection[span]))
+                with np.errstate(over="ignore"):
+                    slab[selection[span]] = volume[first : first + count]
+                file.write(slab.data)
+                first += count
 
 
 @contextmanager

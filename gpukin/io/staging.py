@@ -20,11 +20,13 @@ def staged(folder: Path) -> Iterator[Path]:
             stage = Path(tempfile.mkdtemp(prefix=".gpukin-", dir=folder))
         yield stage
         with writing_to(folder):
-            files = sorted(stage.iterdir())
-            for blocked in (file.name for file in files if (folder / file.name).is_dir()):
-                raise IsADirectoryError(f"{blocked} is a folder")
-            for file in files:
-                file.replace(folder / file.name)
+            names = sorted(file.relative_to(stage) for file in stage.rglob("*") if file.is_file())
+            for name in names:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                if (folder / name).is_dir():
+                    raise IsADirectoryError(f"{name} is a folder")
+            for name in names:
+                (stage / name).replace(folder / name)
         created.clear()
     finally:
         if stage:

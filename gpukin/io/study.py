@@ -102,7 +102,7 @@ def _walk(folder: Path, depth: int = 0) -> Iterator[Path]:
 
 
 def open_study(folder: Path, derivatives: Path | None) -> Study:
-    """Scans come from `derivatives`; else from the folder; else from its one derivative with any."""
+    """Scans come from `derivatives`, else the folder, else its one derivative that has any."""
     if derivatives:
         return Study([derivatives, folder])
     inside = [one for one in sorted(folder.glob("derivatives/*")) if one.is_dir()]

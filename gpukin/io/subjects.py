@@ -13,7 +13,7 @@ SESSION = ("session_id", "session")
 
 
 def image_columns(table: Table, path: Path) -> dict[str, list[Path]]:
-    """The columns that name images. Paths count from the table's folder, or else the current one."""
+    """The columns that name images. Paths count from the table's folder, else the current one."""
     columns = {}
     for header, cells in table.columns.items():
         if any(is_image(Path(cell)) for cell in cells):

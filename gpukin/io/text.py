@@ -1,8 +1,10 @@
 """Read small text files."""
 
+import tomllib
 from pathlib import Path
+from typing import Any
 
-from gpukin.core.errors import InputError
+from gpukin.core.errors import InputError, blame
 
 MAX_BYTES = 256 << 20
 
@@ -11,6 +13,14 @@ def require_file(path: Path) -> None:
     if not path.is_file():
         cause = "this is a folder, not a file" if path.is_dir() else "there is no such file"
         raise InputError(f"{cause}. Check the path.")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    with blame(path):
+        try:
+            return tomllib.loads(read_text(path))
+        except (tomllib.TOMLDecodeError, RecursionError) as error:
+            raise InputError(f"this is not valid TOML ({error}). Correct it there.") from error
 
 
 def read_text(path: Path) -> str:

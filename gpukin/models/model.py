@@ -38,8 +38,8 @@ class Model:
     """The name in BIDS files."""
     equation: str
     coefficients: Sequence[str]
-    """Names for what the solver returns, in its order. `predict` needs them all, so each is also
-    a result, or starts with an underscore and is kept unlisted, or is `zero`."""
+    """Names for what the solver returns, in its order. `predict` reads the results of these
+    names, and takes 0 for any other. One with a leading underscore is kept for it, unlisted."""
     results: Mapping[str, str]
     """Each result as a formula; see `Formulas`. The first is the main one."""
     terms: Mapping[str, str] = {}
@@ -120,7 +120,7 @@ class Model:
 
     def predict(self, fit: Fit) -> AnyArray:
         """The fitted curves, shaped like the measured ones. NaN where there is no estimate."""
-        if list(fit.estimates) != self.problem.formulas.names:
+        if not set(fit.estimates) >= set(self.problem.formulas.names):
             raise InputError(f"this is not a fit of {self.label}: it holds {', '.join(fit)}.")
         flat = {name: to_host(values).ravel() for name, values in fit.estimates.items()}
         main = next(iter(flat.values()))
@@ -140,7 +140,7 @@ class Model:
 
     def _curves(self, fit: Mapping[str, Array]) -> Array:
         """The model's curves (frames, curves) for one-dimensional estimates."""
-        values = np.broadcast_arrays(*(0 if c == "zero" else fit[c] for c in self.coefficients))
+        values = np.broadcast_arrays(*(fit.get(name, 0) for name in self.coefficients))
         return np.asarray(
             self.problem.solver.curves(np.array(values)) + self.problem.offset[:, None]
         )
@@ -159,10 +159,10 @@ class Model:
                 )
         self.frames, self.weights = frames, values / values[values > 0].mean()
 
-    def _running_integral(self) -> Quadrature:
+    def _running_integral(self, sloped: bool = False) -> Quadrature:
         """How to integrate a measured curve from injection, if the scan allows it."""
         self.frames.require_uptake(self.label)
-        return replace(quadrature(self.frames), first=int(np.argmax(self.weights > 0)))
+        return replace(quadrature(self.frames, sloped), first=int(np.argmax(self.weights > 0)))
 
     def _pose(
         self, solver: Solver, input_means: Array, offset: Array | float = 0, **constants: float

@@ -9,6 +9,7 @@ from gpukin.models.graphical import LEGA, MA1, Logan, Patlak
 from gpukin.models.logan import LoganRef
 from gpukin.models.model import Model
 from gpukin.models.mrtm import MRTM, MRTM2
+from gpukin.models.ntpet import LpNtPET
 from gpukin.models.pursuit import BasisPursuit
 from gpukin.models.srtm import SRTM, SRTM2
 from gpukin.models.suvr import SUVR
@@ -20,6 +21,7 @@ MODELS: dict[str, type[Model]] = {
     "srtm2": SRTM2,
     "logan-ref": LoganRef,
     "suvr": SUVR,
+    "lp-ntpet": LpNtPET,
     "1tc": OneTissue,
     "2tc": TwoTissue,
     "1tcni": OneTissueLibrary,
@@ -34,6 +36,14 @@ MODELS: dict[str, type[Model]] = {
 PARAMETERS = {
     "AIC": ("Akaike's information criterion; lower is better", "unitless"),
     "BPND": ("Binding potential, relative to non-displaceable uptake", "unitless"),
+    "beta": ("Largest fall of the curve below its baseline", "%"),
+    "F": ("F statistic of lp-ntPET against MRTM; not calibrated", "unitless"),
+    "gamma": ("Peak rise of the apparent efflux rate", "1/min"),
+    "onset": ("Start of the best response", "min"),
+    "p": ("Chance of as strong a sign of release with none; uncorrected", "unitless"),
+    "peak": ("Peak of the best response", "min"),
+    "pOcc": ("Peak occupancy: the largest fall of BPND", "%"),
+    "sharpness": ("Sharpness of the best response", "unitless"),
     "BPF": ("Binding potential, relative to free plasma", "mL/cm^3"),
     "BPP": ("Binding potential, relative to total parent in plasma", "mL/cm^3"),
     "DVR": ("Distribution volume ratio", "unitless"),
@@ -54,6 +64,11 @@ PARAMETERS = {
     "VT": ("Total distribution volume", "mL/cm^3"),
 }
 """The meaning and the unit of each result."""
+
+
+def with_unit(name: str) -> str:
+    unit = PARAMETERS.get(name, ("", "unitless"))[1]
+    return name if unit == "unitless" else f"{name} ({unit})"
 
 
 def find_model(name: str) -> type[Model]:

@@ -21,10 +21,21 @@ def panel(x_label: str, y_label: str) -> tuple[Figure, Axes]:
 
 
 def lines(
-    time: Array, curves: Mapping[str, Array], y_label: str, x_label: str = TIME, log: bool = False
+    time: Array,
+    curves: Mapping[str, Array],
+    y_label: str,
+    x_label: str = TIME,
+    log: bool = False,
+    errors: Sequence[Array] = (),
 ) -> Figure:
     figure, axes = panel(x_label, y_label)
-    drawn = [axes.plot(time, curve, ".-", linewidth=1)[0] for curve in curves.values()]
+    drawn = [
+        axes.plot(time, curve, ".-", linewidth=1, markersize=4)[0] for curve in curves.values()
+    ]
+    for line, curve, error in zip(drawn, curves.values(), errors, strict=False):
+        axes.fill_between(
+            time, curve - error, curve + error, color=line.get_color(), alpha=0.2, lw=0
+        )
     values = np.array(list(curves.values()))
     if log and (values > 0).any() and np.nanmax(values) > 20 * values[values > 0].min():
         axes.set_yscale("log")

@@ -1,4 +1,4 @@
-"""Compare models and scan lengths over a test-retest study, by the metrics of Ogden et al. (2007)."""
+"""Compare models and scan lengths in a test-retest study, as Ogden et al. (2007) do."""
 
 import warnings
 from collections.abc import Iterator

@@ -1,95 +1,171 @@
-"""A simulated brain scan with known kinetics, for the demo and the benchmarks."""
+"""Simulated scans with known kinetics and known release."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import AnyArray, Array, like, to_host
 from gpukin.core.blood import InputFunction
 from gpukin.core.frames import Frames
-from gpukin.forward.curve import Curve
-from gpukin.forward.weights import frame_weights
+from gpukin.forward.filters import smooth
+from gpukin.forward.kinetics import Competition, bolus
+from gpukin.forward.noise import frame_noise, noisy_curves
+from gpukin.release.masks import box_around
+from gpukin.simulate.anatomy import Anatomy, brain
 
-K2PRIME = 0.15
-REGIONS = {
-    "Cortex": (1.0, 0.4),
-    "White-matter": (0.55, 0.15),
-    "Caudate": (1.0, 2.4),
-    "Putamen": (1.15, 3.2),
-    "Thalamus": (1.1, 1.0),
-    "Cerebellum": (1.0, 0.0),
-}
-"""R1 and BPND of labels 1 and up."""
-_ELLIPSOIDS = [  # centre and radii in mm, mirrored in x; later ones overwrite earlier ones
-    ("Cortex", (0, 0, 10), (68, 86, 56)),
-    ("White-matter", (0, 0, 12), (56, 73, 44)),
-    ("Cerebellum", (20, -48, -42), (28, 26, 18)),
-    ("Thalamus", (10, -16, 10), (8, 14, 9)),
-    ("Caudate", (12, 18, 16), (6, 13, 10)),
-    ("Putamen", (27, 3, 8), (7, 17, 11)),
-]
-_FIELD_OF_VIEW = np.array([192, 216, 156])
+EXTENTS = {"none": 0, "localized": 0.2, "mid": 0.4, "full": 1}
+"""The share of each target region that releases, from its front."""
+
+
+def schedule(*blocks: tuple[int, float], half_life: float = 20.36) -> Frames:
+    """Frames from the injection on, as (count, seconds) pairs."""
+    duration = np.concatenate([np.full(count, seconds / 60) for count, seconds in blocks])
+    return Frames(np.cumsum(duration) - duration, duration, half_life)
+
+
+TYPICAL_FRAMES = schedule((4, 15), (4, 30), (5, 60), (6, 120), (14, 300))
+TASK_FRAMES = schedule((4, 60), (3, 120), (3, 300), (20, 120), (1, 240), (2, 300))
 
 
 @dataclass(frozen=True)
 class Phantom:
-    frames: Frames
-    affine: Array
-    labels: Array
-    activity: Array
-    """(x, y, z, frames), in Bq/mL."""
+    """Everything about a simulated subject and scanner. `scan` draws one noisy realization."""
 
+    anatomy: Anatomy = field(default_factory=brain)
+    frames: Frames = TASK_FRAMES
+    blood: InputFunction = field(default_factory=bolus)
+    kinetics: Competition = field(default_factory=Competition)
+    task: tuple[tuple[float, float], ...] = ((36, 46),)
+    extent: str = "none"
+    rise: float = 100
+    """Of dopamine at its peak, in nM."""
+    parkinson: bool = False
+    """Whether binding falls toward the back of the striatum, to 40%."""
+    noise: float = 0.03
+    """See `frame_noise`; relative to the striatum's activity."""
+    blur: float = 5
+    correlation: float = 3.5
+    """With `blur`, a FWHM in mm: of the noise, and of the scanner."""
+    subject: int = 0
+    """Seeds the uneven delivery and binding."""
+    whole: bool = True
+    """If not, scans cover only a box about the striatum."""
+    backend: str = "auto"
 
-def typical_frames() -> Frames:
-    """33 frames over 90 minutes of carbon-11."""
-    duration = np.repeat([0.25, 0.5, 1, 2, 5], [4, 4, 5, 6, 14])
-    return Frames(np.cumsum(duration) - duration, duration, half_life=20.36)
+    @cached_property
+    def box(self) -> tuple[slice, ...]:
+        striatum = self.anatomy.having("target", "control")
+        return (
+            (slice(None),) * 3 if self.whole else box_around(striatum, 10 / self.anatomy.voxel_size)
+        )
 
+    @cached_property
+    def released(self) -> Array:
+        """The voxels that release."""
+        mask = np.zeros(self.anatomy.labels.shape, bool)
+        for region in (one for one in self.anatomy.regions if one.role == "target"):
+            inside = self.anatomy.labels == region.label
+            places = self.anatomy.positions(inside)
+            start = places.mean(axis=0) + np.array([0, 0.6, 0]) * np.ptp(places[:, 1]) / 2
+            rank = np.argsort(np.argsort(np.linalg.norm(places - start, axis=1), kind="stable"))
+            mask[inside] = rank < EXTENTS[self.extent] * len(rank)
+        return mask[self.box]
 
-def input_function() -> InputFunction:
-    """A bolus in Bq/mL, which arrives at 15 s."""
-    time = np.append(np.linspace(0, 5, 151), np.geomspace(5.2, 720, 150))
-    t = np.maximum(time - 0.25, 0)
-    shape = (800 * t - 30) * np.exp(-4 * t) + 20 * np.exp(-0.2 * t) + 10 * np.exp(-0.02 * t)
-    return InputFunction(time, 2000 * shape, 2000 * shape)
+    @cached_property
+    def parameters(self) -> dict[str, Array]:
+        """K1, k2 and BPND of every voxel. Striatal delivery varies by 8%, and binding by 10%."""
+        anatomy, random = self.anatomy, np.random.default_rng(self.subject)
+        found, striatum = (
+            {name: anatomy.values(name) for name in ("K1", "k2", "BPND")},
+            anatomy.having("target", "control"),
+        )
+        for names, spread in ((("K1", "k2"), 0.08), (("BPND",), 0.1)):
+            uneven = smooth(random.standard_normal(striatum.shape), 14 / anatomy.voxel_size)[
+                striatum
+            ]
+            for name in names:
+                found[name][striatum] *= np.exp(
+                    spread * (uneven - uneven.mean()) / (uneven.std() or 1)
+                )
+        if self.parkinson:
+            front = anatomy.positions(striatum)[:, 1]
+            found["BPND"][striatum] *= np.interp(front, [front.min(), front.max()], [0.4, 0.95])
+        return {name: values[self.box] for name, values in found.items()}
 
+    @cached_property
+    def clean(self) -> Array:
+        """(x, y, z, frames) in Bq/mL, blurred but without noise."""
+        rows = np.stack([*self.parameters.values(), self.rise * self.released], axis=-1).reshape(
+            -1, 4
+        )
+        _, first, kind = np.unique(
+            rows @ [1, np.e, np.pi, 2**0.5], return_index=True, return_inverse=True
+        )
+        curves = self._curves(*rows[first].T).astype(np.float32)
+        sharp = curves.T[:, kind.reshape(self.released.shape).T]
+        return np.asarray(smooth(sharp, [0, *self.blur / self.anatomy.voxel_size[::-1]]).T)
 
-def plasma_curve() -> Curve:
-    blood = input_function()
-    return Curve.linear(blood.time, blood.plasma)
+    @cached_property
+    def drop(self) -> Array:
+        """The largest fall of each noise-free curve below its baseline, in percent."""
+        baseline = replace(self, extent="none").clean
+        with np.errstate(all="ignore"):
+            return np.asarray(
+                100 * np.max(1 - self.clean / baseline, axis=-1, where=baseline > 0, initial=0)
+            )
 
+    def scan(self, seed: int = 0, realization: int = 0) -> tuple[AnyArray, Array]:
+        """A noisy image, on the GPU if there is one; and the reference region's mean curve."""
+        shape, frames = self.clean.shape, len(self.frames)
+        draws = noisy_curves(
+            np.zeros(frames),
+            np.ones(frames),
+            self.clean.size // frames + 1,
+            seed,
+            realization,
+            self.backend,
+        ).T
+        image = smooth(draws[:, 1:].reshape(shape[::-1]), self._noise_widths, "wrap")
+        image *= like(self._spread, image)
+        image += like(self.clean.T, image)
+        curve, spread = self._reference
+        return image.T, curve + spread * to_host(draws[:, 0])
 
-def tissue_curves(frames: Frames, r1: Array, bpnd: Array) -> Array:
-    """One-tissue curves (curves, frames) beside a reference with K1 0.1 and efflux K2PRIME."""
-    return np.asarray((0.1 * r1 * plasma_curve().convolved(frames, K2PRIME * r1 / (1 + bpnd))).T)
+    def _curves(self, *parameters: Array) -> Array:
+        K1, k2, BPND, rise = parameters
+        return self.kinetics.curves(
+            self.frames, self.blood, K1, k2, BPND, rise, self.task, self.backend
+        )
 
+    @property
+    def _noise_widths(self) -> list[float]:
+        return [0, *self.correlation / self.anatomy.voxel_size[::-1]]
 
-def frame_noise(frames: Frames, curves: Array, level: float) -> Array:
-    """The standard deviation of counting noise, at about `level` of the activity mid-scan."""
-    weights = frame_weights(frames, "decay")
-    return np.asarray(level * np.sqrt(curves * curves.mean() * np.median(weights) / weights))
+    @cached_property
+    def _kept(self) -> float:
+        """The share of white noise's standard deviation that smoothing it leaves."""
+        impulse = np.pad(np.ones((1, 1, 1)), 20)
+        return float(np.linalg.norm(smooth(impulse, self._noise_widths[1:])))
 
+    @cached_property
+    def _typical(self) -> float:
+        striatum = self.anatomy.having("target", "control")[self.box]
+        unreleased = self._curves(
+            *(v[striatum].mean() for v in self.parameters.values()), np.zeros(())
+        )
+        return float(np.average(unreleased, weights=self.frames.duration))
 
-def simulate_phantom(shape: tuple[int, int, int] = (64, 72, 52), seed: int = 0) -> Phantom:
-    from scipy.ndimage import gaussian_filter
+    @cached_property
+    def _spread(self) -> Array:
+        spread = frame_noise(self.frames, self.clean, self.noise / self._kept, self._typical)
+        return np.ascontiguousarray(spread.T, np.float32)
 
-    frames, size = typical_frames(), _FIELD_OF_VIEW / shape
-    affine = np.diag([*size, 1])
-    affine[:3, 3] = -size * (np.array(shape) - 1) / 2
-    x, y, z = np.ix_(*(affine[i, 3] + size[i] * np.arange(shape[i]) for i in range(3)))
-    labels = np.zeros(shape, np.uint8)
-    for name, centre, radii in _ELLIPSOIDS:
-        axes = zip((np.abs(x), y, z), centre, radii, strict=True)
-        labels[sum(((at - c) / r) ** 2 for at, c, r in axes) <= 1] = list(REGIONS).index(name) + 1
-
-    curves = tissue_curves(frames, *np.array(list(REGIONS.values())).T)
-    noise = frame_noise(frames, curves, level=0.25)
-    curves, noise = (
-        np.pad(table, ((1, 0), (0, 0))).astype(np.float32) for table in (curves, noise)
-    )
-    activity, random = np.empty((*shape, len(frames)), np.float32, "F"), np.random.default_rng(seed)
-    for frame in range(len(frames)):
-        draws = random.standard_normal(shape, np.float32)
-        sharp = curves[labels, frame] + (noise[labels, frame] + 0.1 * noise[1, frame]) * draws
-        activity[..., frame] = gaussian_filter(sharp, 0.6)
-    return Phantom(frames, affine, labels, activity)
+    @cached_property
+    def _reference(self) -> tuple[Array, Array]:
+        inside = self.anatomy.having("reference")
+        curve = self._curves(
+            *(self.anatomy.values(n)[inside].mean() for n in ("K1", "k2", "BPND")), np.zeros(())
+        )
+        level = self.noise / max(self._kept * np.sqrt(inside.sum()), 1)
+        return curve.astype(float), frame_noise(self.frames, curve, level, self._typical)

@@ -10,11 +10,11 @@ from gpukin.core.arrays import Array
 from gpukin.solvers.solver import Solution
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
-_FUNCTIONS = {"log": "logarithm", "exp": "exponential", "sqrt": "square_root"}
+_FUNCTIONS = {"log": "logarithm", "exp": "exponential", "sqrt": "square_root", "maximum": "larger"}
 
 
 class Formulas:
-    """Named expressions in + - * /, log, exp and sqrt.
+    """Named expressions in + - * /, log, exp, sqrt and maximum.
 
     They may use the coefficients, `rss`, the constants, each other, and named `terms`.
     Constants reach the kernel when it runs, so changing one compiles nothing.
@@ -70,8 +70,8 @@ class Formulas:
                 return f"(-{self._translate(operand)})"
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
                 return f"({self._translate(left)} {_OPERATORS[type(op)]} {self._translate(right)})"
-            case ast.Call(func=ast.Name(id=name), args=[argument]) if name in _FUNCTIONS:
-                return f"{_FUNCTIONS[name]}({self._translate(argument)})"
+            case ast.Call(func=ast.Name(id=name), args=arguments) if name in _FUNCTIONS:
+                return f"{_FUNCTIONS[name]}({', '.join(map(self._translate, arguments))})"
         raise ValueError(f"a formula cannot contain {ast.unparse(node)}")
 
 

@@ -13,7 +13,7 @@ from gpukin.engine.kernel import Kernel, kernel_text
 from gpukin.engine.structs import Struct, pack
 from gpukin.engine.task import Output, Task
 from gpukin.solvers.formulas import Formulas
-from gpukin.solvers.solver import RESOLUTION, SIGNIFICANCE, Solver
+from gpukin.solvers.solver import COMMON, CONSTANTS, Solver
 
 _SIGNAL_SHARE = 0.5
 """A curve is noise if its mean is under this share of its mean magnitude."""
@@ -50,12 +50,11 @@ class Problem:
         self, entry: str, tables: Mapping[str, Any], switches: Mapping[str, float]
     ) -> tuple[Kernel, list[Struct]]:
         """A kernel of the solver, the formulas and an entry point; and its Shared and Design."""
-        files = ("linalg.cuh", "solution.cuh", *self.solver.files)
-        text = "".join([*map(kernel_text, files), self.formulas.source(), kernel_text(entry)])
-        constants: dict[str, float] = {
-            **{status.name: status.value for status in Status},
-            "RESOLUTION": RESOLUTION,
-            "SIGNIFICANCE": SIGNIFICANCE,
+        text = (
+            kernel_text(*COMMON, *self.solver.files) + self.formulas.source() + kernel_text(entry)
+        )
+        constants = {
+            **CONSTANTS,
             "RESULTS": len(self.formulas.names),
             **self.solver.switches,
             **switches,

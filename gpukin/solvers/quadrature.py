@@ -13,6 +13,8 @@ class Quadrature:
 
     own: Array
     carried: Array
+    lag: Array
+    """The previous value's further weight, at each frame alone."""
     first: int = 0
     """The first fitted frame."""
 
@@ -23,22 +25,27 @@ class Quadrature:
 
     @property
     def tables(self) -> dict[str, Array]:
-        return {"own": self.own, "carried": self.carried, "before": self.before}
+        return {"own": self.own, "carried": self.carried, "lag": self.lag, "before": self.before}
 
     def integrate(self, curves: Array) -> Array:
         """The running integral of curves with frames along the first axis."""
         running = np.cumsum(self.carried * curves.T, axis=-1)
-        return np.asarray((running + (self.own - self.carried) * curves.T).T)
+        running += (self.own - self.carried) * curves.T
+        if self.lag.any():
+            running[..., 1:] += self.lag[1:] * curves.T[..., :-1]
+        return np.asarray(running.T)
 
     def invert(self, drive: Array, rate: Array, area: Array | float = 0) -> Array:
         """The curves that satisfy curve = drive - rate * integral(curve), by forward substitution.
 
-        `drive` is (frames, curves). The integral carried into the first fitted frame is `area`.
+        `drive` and `rate` are (frames, curves) and (curves,).
+        The integral carried into the first fitted frame is `area`.
         """
         curves = np.empty_like(drive)
         carried: Array | float = 0.0
         for frame, row in enumerate(drive):
             carried = area if frame == self.first else carried
-            curves[frame] = (row - rate * carried) / (1 + rate * self.own[frame])
+            known = carried + self.lag[frame] * curves[frame - 1] if self.lag[frame] else carried
+            curves[frame] = (row - rate * known) / (1 + rate * self.own[frame])
             carried = carried + self.carried[frame] * curves[frame]
         return curves

@@ -42,7 +42,7 @@ class Resampling:
 
     @cached_property
     def task(self) -> Task:
-        """Gives each result's standard deviation and its MAD, and the count of failed replicates."""
+        """Gives each result's standard deviation and MAD, and the count of failed replicates."""
         problem, results = self._problem, len(self._problem.formulas.names)
         tables = {
             "standardise": self._standardise,

@@ -16,6 +16,12 @@ RESOLUTION = 1e-10
 """A sum of squares below this share of the curve's own is rounding, in float32."""
 SIGNIFICANCE = 9.0
 """A coefficient counts as determined from three standard errors: this is the square."""
+COMMON = ("linalg.cuh", "solution.cuh")
+CONSTANTS: Mapping[str, float] = {status.name: status.value for status in Status} | {
+    "RESOLUTION": RESOLUTION,
+    "SIGNIFICANCE": SIGNIFICANCE,
+}
+"""With the COMMON files, what every solver's kernel begins with."""
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """One model fitted to one scan: all that its files and its report are made from."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from gpukin.core.fit import Fit
 from gpukin.core.status import count_statuses
 from gpukin.engine.backends import get_backend
 from gpukin.models.model import Model
-from gpukin.workflows.building import build_model
+from gpukin.models.ntpet import LpNtPET
+from gpukin.workflows.building import build_model, load_rest
 from gpukin.workflows.options import FitOptions, Stage
 from gpukin.workflows.scan import Scan
 from gpukin.workflows.setting import Setting
@@ -82,7 +83,27 @@ def analyse(kind: type[Model], scan: Scan, options: FitOptions, stage: Stage) ->
         estimate(model, part.curves, options, stage) if part else None
         for part in (scan.voxels, scan.regions)
     )
+    if isinstance(model, LpNtPET):
+        rest = load_rest(scan, model, options, stage) if options.rest else None
+        null = rest[1].evidence(rest[0].curves, options.backend) if rest else None
+        settings["null"] = (
+            Setting(options.rest.name) if options.rest else Setting("simulated", origin="default")
+        )
+        if scan.voxels and voxels:
+            voxels = _with_p(
+                voxels, model.p_values(scan.voxels.curves, options.seed, options.backend, null)
+            )
+        if scan.regions and regions:  # a rest scan's voxels are no null for the mean of a region
+            null = None if scan.voxels else null
+            regions = _with_p(
+                regions, model.p_values(scan.regions.curves, options.seed, options.backend, null)
+            )
     return Analysis(scan, options, model, settings, voxels, regions)
+
+
+def _with_p(found: Estimates, p: Array) -> Estimates:
+    first = {name: found.fit[name] for name in ("gamma", "F")}
+    return Estimates(replace(found.fit, estimates={**first, "p": p, **found.fit.estimates}))
 
 
 def estimate(model: Model, curves: Array, options: FitOptions, stage: Stage) -> Estimates:

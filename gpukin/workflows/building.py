@@ -8,20 +8,27 @@ from inspect import Parameter
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame, suggest
 from gpukin.forward.weights import SCHEMES, frame_weights, poisson_weights
+from gpukin.io.masks import require_same_grid
+from gpukin.io.nifti import Image
 from gpukin.io.tacs import read_weights
 from gpukin.models.arterial import ArterialModel
 from gpukin.models.estimate import estimate_k2prime, estimate_tstar, tstar_of_last
 from gpukin.models.graphical import Patlak
 from gpukin.models.model import Model
 from gpukin.models.mrtm import MRTM
+from gpukin.models.ntpet import LpNtPET
 from gpukin.models.registry import arguments_of, construct
 from gpukin.models.srtm import SRTM, SRTM2
-from gpukin.workflows.options import FitOptions, flag
+from gpukin.workflows.loading import load_scan
+from gpukin.workflows.options import FitOptions, Stage, flag
 from gpukin.workflows.scan import Scan
 from gpukin.workflows.setting import Setting
+from gpukin.workflows.tasks import task_arguments
 
 
 def applicable(kind: type[Model], options: FitOptions) -> tuple[FitOptions, list[str]]:
@@ -65,6 +72,9 @@ def build_model(
         settings["reference"] = Setting(Path(str(options.reference)).name)
     if options.window:
         settings["window"] = Setting("{:g}:{:g}".format(*options.window), "min")
+    if "task" in needs:
+        of_task, described = task_arguments(scan, options)
+        offered, settings = offered | of_task, settings | described
     if scan.arterial and "blood" in needs:
         offered["blood"], of_blood = scan.arterial.aligned(scan.frames, scan.mean, weights, options)
         settings |= of_blood
@@ -90,6 +100,28 @@ def build_model(
         if model.vnd is not None:
             settings["VND"] = Setting(model.vnd, "mL/cm^3", f"the reference's VT by {model.label}")
     return model, settings
+
+
+def load_rest(
+    scan: Scan, model: LpNtPET, options: FitOptions, stage: Stage
+) -> tuple[Scan, LpNtPET]:
+    """The rest scan's same voxels, and the model with that scan's own reference curve."""
+    assert options.rest
+    if Path(str(options.reference)).suffix.lower() in (".tsv", ".csv", ".txt"):
+        raise InputError(
+            "--rest needs its own reference curve: give --reference as a mask or a name."
+        )
+    if scan.voxels:
+        require_same_grid(Image.open(options.rest), scan.voxels.image)
+    own = replace(options, sidecar=(), events=None, task=(list(map(tuple, model.task.times)),))
+    rest = load_scan(options.rest, own, stage, scan.voxels.mask if scan.voxels else None)
+    if len(rest.frames) != len(scan.frames) or not np.allclose(
+        rest.frames.mid, scan.frames.mid, atol=0.5
+    ):
+        raise InputError(f"{options.rest}: its frames must be those of {scan.path}.")
+    its_model, _ = build_model(LpNtPET, rest, own)
+    assert isinstance(its_model, LpNtPET)
+    return rest, its_model
 
 
 def scan_weights(scan: Scan, given: str | None, default: str = "decay") -> tuple[Array, Setting]:

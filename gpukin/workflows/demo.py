@@ -2,42 +2,28 @@
 
 from pathlib import Path
 
-import nibabel as nib
-
-from gpukin.io.sidecar import write_json
 from gpukin.io.staging import staged, writing_to
-from gpukin.io.table import write_table
-from gpukin.simulate.phantom import REGIONS, Phantom, simulate_phantom
+from gpukin.simulate.anatomy import REGIONS, brain
+from gpukin.simulate.phantom import TYPICAL_FRAMES, Phantom
 from gpukin.workflows.fit import fit_files
 from gpukin.workflows.options import FitOptions, RunOptions, Stage, quietly
-
-
-def save_phantom(phantom: Phantom, folder: Path) -> tuple[Path, Path]:
-    """Gives the paths of the scan and of its labels."""
-    scan, labels = "sub-demo_pet", "sub-demo_dseg"
-    sidecar = {
-        "TracerName": "simulated",
-        "TracerRadionuclide": "C11",
-        "Units": "Bq/mL",
-        "InjectionStart": 0,
-        "ImageDecayCorrected": True,
-        "FrameTimesStart": (phantom.frames.start * 60).tolist(),
-        "FrameDuration": (phantom.frames.duration * 60).tolist(),
-    }
-    lookup = {"index": range(1, len(REGIONS) + 1), "name": REGIONS}
-    with staged(folder) as stage, writing_to(folder):
-        for name, data in ((scan, phantom.activity), (labels, phantom.labels)):
-            nib.save(nib.Nifti1Image(data, phantom.affine), stage / f"{name}.nii.gz")
-        write_json(stage / f"{scan}.json", sidecar)
-        write_table(stage / f"{labels}.tsv", lookup)
-    return folder / f"{scan}.nii.gz", folder / f"{labels}.nii.gz"
+from gpukin.workflows.saving import save_scans
 
 
 def run_demo(folder: Path, run: RunOptions, stage: Stage = quietly) -> list[str]:
-    scan, labels = save_phantom(simulate_phantom(seed=run.seed), folder / "scan")
-    options = FitOptions(labels=labels, reference="Cerebellum", **vars(run))
-    truth = ", ".join(f"{name} {bpnd:g}" for name, (_, bpnd) in REGIONS.items())
+    phantom = Phantom(brain((64, 72, 52)), TYPICAL_FRAMES, noise=0.08, backend=run.backend)
+    with staged(folder / "scan") as hidden, writing_to(folder):
+        save_scans(phantom, 1, run.seed, hidden)
+    scan = folder / "scan/sub-01/pet/sub-01_pet.nii.gz"
+    labels = folder / "scan/derivatives/truth/sub-01/pet/sub-01_dseg.nii.gz"
+    truth = ", ".join(f"{region.name} {region.BPND:g}" for region in REGIONS)
     return [
         f"Simulated {scan}. True BPND, before the scanner's blur: {truth}.",
-        *fit_files("srtm2", scan, folder, options, stage),
+        *fit_files(
+            "srtm2",
+            scan,
+            folder,
+            FitOptions(labels=labels, reference="Cerebellum", **vars(run)),
+            stage,
+        ),
     ]

@@ -9,7 +9,7 @@ from gpukin.core.fit import Fit
 from gpukin.core.status import Status, count_statuses
 from gpukin.io.bids import stem
 from gpukin.io.table import by_column
-from gpukin.models.registry import PARAMETERS
+from gpukin.models.registry import PARAMETERS, with_unit
 from gpukin.report import curves as figures
 from gpukin.report.page import Grid, Picture, Section, render
 from gpukin.report.slices import ABOUT_SLICES, Slicer, percentiles
@@ -61,12 +61,11 @@ def _maps(voxels: Voxels, found: Estimates) -> Section:
     slicer = Slicer(voxels.image, voxels.mask, np.where(trusted, fit[main], np.nan))
     section = Section("Maps", f"{ABOUT_SLICES} They are those of the voxels whose status is ok.")
     shown = {
-        _with_unit(name): (values, f"{name}: {PARAMETERS[name][0]}.")
-        for name, values in fit.items()
+        with_unit(name): (values, f"{name}: {PARAMETERS[name][0]}.") for name, values in fit.items()
     }
     if found.bootstrap:
         error = found.bootstrap[main].se, f"The bootstrap standard error of {main}."
-        shown = dict([next(iter(shown.items())), (f"SE of {_with_unit(main)}", error)]) | shown
+        shown = dict([next(iter(shown.items())), (f"SE of {with_unit(main)}", error)]) | shown
     rows: list[dict[str, object]] = []
     for label, (values, caption) in shown.items():
         section.pictures.append(
@@ -127,12 +126,12 @@ def _regions(analysis: Analysis, regions: Regions, found: Estimates) -> Section:
         section.pictures.append(Picture.of(figure, caption))
     columns = region_columns(regions, found)
     section.tables.append(
-        Grid.of({_with_unit(key): columns[key] for key in ("name", *fit, "status")})
+        Grid.of({with_unit(key): columns[key] for key in ("name", *fit, "status")})
     )
     if found.bootstrap:
         spread = found.bootstrap[name]
         figure = figures.intervals(
-            titles, main[shown], spread.lower[shown], spread.upper[shown], _with_unit(name)
+            titles, main[shown], spread.lower[shown], spread.upper[shown], with_unit(name)
         )
         section.pictures.append(Picture.of(figure, "95% bootstrap intervals."))
         keys = ["name", name, *(f"{name}_{key}" for key in vars(spread)), "failed_replicates"]
@@ -203,8 +202,3 @@ def _trusted(fit: Fit) -> Array:
 def _activity(analysis: Analysis) -> str:
     units = analysis.scan.sidecar.units
     return f"Activity ({units})" if units else "Activity"
-
-
-def _with_unit(name: str) -> str:
-    unit = PARAMETERS.get(name, ("", "unitless"))[1]
-    return name if unit == "unitless" else f"{name} ({unit})"

@@ -21,7 +21,10 @@ from gpukin.workflows.voxels import read_voxels
 _SAME_TIME = 1.0  # seconds: some tools round their tables to that
 
 
-def load_scan(path: Path, options: FitOptions, stage: Stage) -> Scan:
+def load_scan(
+    path: Path, options: FitOptions, stage: Stage, selection: Array | None = None
+) -> Scan:
+    """A flat `selection` of an image's voxels takes the place of the options' mask."""
     source = Image.open(path) if is_image(path) else read_tacs(path)
     sidecar = Sidecar.read(options.sidecar or find_sidecars(path))
     if isinstance(source, TacTable) and source.units:
@@ -46,7 +49,7 @@ def load_scan(path: Path, options: FitOptions, stage: Stage) -> Scan:
     masks = {option: file for option, file in in_files.items() if is_image(file)}
     columns = {option: name for option, name in named.items() if option not in in_files}
     if isinstance(source, Image):
-        curves |= read_voxels(scan, source, factors, options, masks, columns, stage)
+        curves |= read_voxels(scan, source, factors, options, masks, columns, stage, selection)
     else:
         _refuse_images(path, {"--mask": options.mask, "--labels": options.labels} | masks)
         scan.regions = Regions(source.names, source.curves[:, window] * factors)

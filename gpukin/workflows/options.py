@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any, Literal, Self, TypeAlias
 
-from gpukin.core.errors import InputError, blame, suggest
+import numpy as np
+
+from gpukin.core.errors import InputError, blame
 from gpukin.engine.task import Progress
 from gpukin.models.intervals import METHODS
 
@@ -34,6 +36,29 @@ def whole(text: str) -> int:
     return int(text)
 
 
+def within(low: float, high: float, parse: Callable[[str], float] = number) -> Callable[[str], Any]:
+    def checked(text: str) -> float:
+        try:
+            if low <= (value := parse(text)) <= high:
+                return value
+        except InputError:
+            pass
+        raise InputError(
+            f"{text!r} is not allowed. Give a {'whole ' * (parse is whole)}number from {low:g} to "
+            f"{high:g}."
+        )
+
+    return checked
+
+
+def numbers(text: str) -> list[float]:
+    """Such as 1,2,4; or FIRST:LAST:COUNT."""
+    if text.count(":") != 2:
+        return listed(number)(text)
+    first, last, count = text.split(":")
+    return list(np.linspace(number(first), number(last), within(1, 5000, whole)(count)).tolist())
+
+
 def number_or_fit(text: str) -> float | Literal["fit"]:
     return "fit" if text.lower() == "fit" else number(text)
 
@@ -48,7 +73,7 @@ def interval(text: str) -> tuple[float, float]:
 def one_of(*choices: str) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if text.lower() not in choices:
-            raise InputError(f"{text!r} is not known. {suggest(text, choices)}")
+            raise InputError(f"{text!r} is not allowed. Choose from {', '.join(choices)}.")
         return text.lower()
 
     return parse
@@ -77,23 +102,27 @@ def flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"
 
 
+def _text(value: object) -> str:
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
 @dataclass(frozen=True)
 class Options:
     """None means the default, or an estimate from the scan."""
 
     @classmethod
-    def parse(cls, given: Mapping[str, Any]) -> Self:
-        """From each option's text, or list of texts. None stands for not given."""
+    def parse(cls, given: Mapping[str, Any], spell: Callable[[str], str] = flag) -> Self:
+        """From each option's text or plain value, or a list of them. None stands for not given."""
         known, values = {one.name: one for one in fields(cls)}, {}
         for key, value in given.items():
             if (one := known.get(key.replace("-", "_"))) is None:
-                raise InputError(f"there is no setting {key!r}. {suggest(key, known)}")
-            with blame(flag(key)):
-                if one.default == () and value is not None:
-                    texts = value if isinstance(value, list | tuple) else [value]
-                    values[one.name] = tuple(one.metadata["parse"](str(text)) for text in texts)
+                raise InputError(f"there is no setting {key!r}. Choose from {', '.join(known)}.")
+            with blame(spell(key)):
+                texts = list(map(_text, value if isinstance(value, list | tuple) else [value]))
+                if value is not None and one.default == ():
+                    values[one.name] = tuple(map(one.metadata["parse"], texts))
                 elif value is not None:
-                    values[one.name] = one.metadata["parse"](str(value))
+                    values[one.name] = one.metadata["parse"](",".join(texts))
         return cls(**values)
 
 
@@ -119,7 +148,28 @@ class ScanOptions(RunOptions):
 
 
 @dataclass(frozen=True)
-class FitOptions(ScanOptions):
+class TaskOptions(ScanOptions):
+    task: tuple[list[tuple[float, float]], ...] = option(
+        "A:B", listed(interval), "A block of the task, in minutes; repeat for more.", (), "task"
+    )
+    events: Path | None = option(
+        "TSV", Path, "Instead of --task. Default: by its BIDS name.", serves="task"
+    )
+    trial_type: tuple[str, ...] = option("NAME", str, "The events that are the task.", (), "task")
+    onsets: list[float] | None = option(
+        "A:B:N", numbers, "Of responses, from the task's start. Default: 0.", serves="task"
+    )
+    peaks: list[float] | None = option(
+        "A:B:N", numbers, "Of responses, from their onset. Default: 1:15:17.", serves="task"
+    )
+    sharpness: list[float] | None = option(
+        "A,B", numbers, "Of responses. Default: 1.", serves="task"
+    )
+    rest: Path | None = option("PET", Path, "A scan with no task, as the null.", serves="task")
+
+
+@dataclass(frozen=True)
+class FitOptions(TaskOptions):
     k2prime: float | None = option(
         "K", number, "The reference's efflux rate, per min. Default: estimated.", serves="k2prime"
     )

@@ -42,19 +42,23 @@ def output_to(folder: Path, options: RunOptions) -> Iterator[Output]:
         yield Output(stage, folder, options, f"Results are in {folder}")
 
 
+def describe_data_set(folder: Path, name: str, kind: str) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    about = {"Name": name, "BIDSVersion": "1.11.0", "DatasetType": kind}
+    write_json(
+        folder / "dataset_description.json",
+        about | {"GeneratedBy": [{"Name": "gpukin", "Version": __version__}]},
+    )
+
+
 def plain(options: RunOptions) -> dict[str, object]:
     """The options that are set, for JSON. Files by name only: folders can identify people."""
 
     def convert(value: object) -> object:
         if isinstance(value, tuple):
             return list(map(convert, value))
-        return (
-            Path(value).name if isinstance(value, Path | str) and Path(value).is_file() else value
-        )
+        return Path(value).name if isinstance(value, Path | str) else value
 
     values = {one.name: getattr(options, one.name) for one in fields(options)}
-    return {
-        name: value.name if isinstance(value, Path) else convert(value)
-        for name, value in values.items()
-        if value not in (None, ())
-    }
+    unrecorded = ("jobs", "scheduler")  # they change no result
+    return {k: convert(v) for k, v in values.items() if v not in (None, ()) and k not in unrecorded}

@@ -34,8 +34,8 @@ def write_results(folder: Path, names: ResultNames, analysis: Analysis, stage: S
         _write_maps(folder, names, analysis, scan.voxels, analysis.voxels, stage)
     if scan.regions and (found := analysis.regions):
         write_table(folder / f"{names.table}.tsv", region_columns(scan.regions, found))
-        about = {name: _describe(name) for name in found.fit}
-        about |= {"_".join(key): _describe(*key) for key in found.spreads}
+        about = {name: describe(name) for name in found.fit}
+        about |= {"_".join(key): describe(*key) for key in found.spreads}
         write_json(folder / f"{names.table}.json", about | _provenance(analysis, found.fit))
 
 
@@ -71,9 +71,9 @@ def _write_maps(
 ) -> None:
     fit = found.fit
     volumes: list[tuple[str, Array, float, Mapping[str, object]]] = [
-        (names.map(name), values, np.nan, _describe(name)) for name, values in fit.items()
+        (names.map(name), values, np.nan, describe(name)) for name, values in fit.items()
     ]
-    volumes += [(names.map(*key), v, np.nan, _describe(*key)) for key, v in found.spreads.items()]
+    volumes += [(names.map(*key), v, np.nan, describe(*key)) for key, v in found.spreads.items()]
     if found.bootstrap:
         volumes.append(
             (names.failed, found.bootstrap.failed, 0, {"Description": "Failed replicates"})
@@ -97,7 +97,7 @@ def _write_maps(
     write_table(folder / f"{names.status}.tsv", lookup)
 
 
-def _describe(parameter: str, statistic: str = "") -> dict[str, str]:
+def describe(parameter: str, statistic: str = "") -> dict[str, str]:
     meaning, unit = PARAMETERS[parameter]
     return {
         "Description": f"{_STATISTICS[statistic]} of {parameter}" if statistic else meaning,

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError, blame
-from gpukin.io.bids import label
+from gpukin.io.bids import label, labels_for
 from gpukin.io.masks import read_labels, read_map
 from gpukin.io.nifti import Image, write_volume
 from gpukin.io.subjects import (
@@ -118,7 +118,7 @@ def _maps(
             name: np.concatenate([part[name] for part in parts], dtype=float) for name in METRICS
         }
         for name, metric in found.items():
-            file = f"retest_meas-{label(outcome)}_desc-{label(name)}_mimap.nii.gz"
+            file = f"retest_meas-{labels_for(maps)[outcome]}_desc-{label(name)}_mimap.nii.gz"
             write_volume(output.stage / file, grid, mask, metric, np.nan)
         shown[outcome] = mask, found
 

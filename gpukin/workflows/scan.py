@@ -25,6 +25,8 @@ class Voxels:
     made_mask: bool
     region: Array
     """Each voxel's place among the scan's regions, or -1. Empty if there are none."""
+    named: dict[str, Array]
+    """The flat mask that each option, such as --reference, stood for."""
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ def read_voxels(
     masks: Mapping[str, Path],
     named: Mapping[str, str],
     stage: Stage,
+    selection: Array | None,
 ) -> dict[str, Array]:
     """Fill in the scan's voxels and regions. Gives a curve for each mask and named region.
 
@@ -39,7 +40,9 @@ def read_voxels(
 
     with ExitStack() as stack:
         total, plain = image.voxels * image.volumes, None
-        if options.mask:
+        if selection is not None:
+            mask = selection
+        elif options.mask:
             mask = read_labels(options.mask, image) > 0
         else:
             weights = np.zeros(image.volumes)
@@ -64,7 +67,7 @@ def read_voxels(
     if labels is not None:
         region = np.searchsorted([0, *names], labels[mask]).astype(np.int32) - 1
         scan.regions = Regions(list(names.values()), means(labels, list(names)))
-    scan.voxels = Voxels(image, mask, arrays[0].T, not options.mask, region)
+    scan.voxels = Voxels(image, mask, arrays[0].T, not options.mask, region, parts)
     return {option: means(part, [1])[0] for option, part in parts.items()}
 
 

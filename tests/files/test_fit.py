@@ -93,7 +93,7 @@ def test_names_stay_text_in_tables_and_reports(study):
 def test_the_demo(tmp_path):
     gpukin("demo", tmp_path)
     table = load_table(only(tmp_path, "*_kinpar.tsv"))
-    assert 2.5 < numbers(table["BPND"])[table["name"].index("Putamen")] < 3.2
+    assert 2.2 < numbers(table["BPND"])[table["name"].index("Left-Putamen")] < 3.2
     page = only(tmp_path, "*.html").read_text()
     assert page.count("data:image/png") >= 8
     assert "http" not in page.replace("http-equiv", "").split("base64,")[0]

@@ -1,0 +1,84 @@
+"""IHYPR4D denoising: new = composite x F(image) / F(composite), with F a 4D Gaussian."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpukin.core.arrays import AnyArray, Array, library, like, on_device, to_host
+from gpukin.core.errors import InputError
+from gpukin.engine.backends import get_backend
+from gpukin.forward.filters import smooth
+from gpukin.release.masks import k_means
+
+_CLUSTERS = 6
+
+
+@dataclass(frozen=True)
+class Denoiser:
+    """`fwhm` is in mm, and `frames` is the FWHM in time. The defaults are the paper's."""
+
+    voxel_size: ArrayLike
+    fwhm: float = 7.2
+    frames: float = 2
+    iterations: int = 1
+
+    def __call__(
+        self, image: AnyArray, labels: Array | None = None, backend: str = "auto"
+    ) -> AnyArray:
+        """Denoise (x, y, z, frames), in its own array library. Values that are not finite stay.
+
+        The first composite holds the mean curve of each of `labels`, or else of `regions`.
+        """
+        if not (0 <= self.fwhm <= 50 and 0 <= self.frames <= 20 and 1 <= self.iterations <= 50):
+            raise InputError(
+                "give a FWHM of 0 to 50 mm and 0 to 20 frames, and 1 to 50 iterations."
+            )
+        if image.ndim != 4 or (labels is not None and labels.shape != image.shape[:3]):
+            raise InputError(
+                f"the image must be (x, y, z, frames) on its labels' grid, not {image.shape}."
+            )
+        labels = self.regions(image) if labels is None else labels
+        data = (image if on_device(image) else get_backend(backend).place(image)).T
+        xp, region = (
+            library(data),
+            like(np.unique(labels.T, return_inverse=True)[1].reshape(labels.T.shape), data),
+        )
+        data = xp.ascontiguousarray(data, np.float32)
+        good = xp.isfinite(data).all(axis=0)
+        sizes = xp.maximum(xp.bincount(region.ravel(), good.ravel()), 1)
+        means = xp.stack(
+            [
+                xp.bincount(region.ravel(), xp.where(good, frame, 0).ravel()) / sizes
+                for frame in data
+            ]
+        )
+        composite = means.astype(np.float32)[:, region]
+        filtered = smooth(data if good.all() else xp.where(good, data, composite), self._widths)
+        floor = 1e-3 * abs(means).max()
+        for _ in range(self.iterations):
+            below = smooth(composite, self._widths)
+            for new, top, bottom in zip(composite, filtered, below, strict=True):
+                # Where the composite is near 0 a ratio is noise, so the difference is added.
+                firm = bottom > floor
+                new[...] = xp.where(
+                    firm, new * (top / xp.where(firm, bottom, 1)), new + top - bottom
+                )
+        if not good.all():
+            composite[:, ~good] = data[:, ~good]
+        return like(composite.T, image)
+
+    def regions(self, image: AnyArray) -> Array:
+        """Clusters of the voxels, by k-means on their lightly smoothed means over four periods."""
+        xp, data = library(image), image.T
+        edges = np.linspace(0, len(data), min(4, len(data)) + 1).astype(int).tolist()
+        periods = xp.stack([data[a:b].mean(axis=0) for a, b in pairwise(edges)])
+        points = to_host(
+            smooth(xp.nan_to_num(periods, posinf=0, neginf=0), [0, *self._widths[1:] / 2])
+        )
+        return k_means(points.reshape(len(points), -1).T, _CLUSTERS).reshape(points.shape[1:]).T
+
+    @property
+    def _widths(self) -> Array:
+        return np.append(self.frames, self.fwhm / np.asarray(self.voxel_size)[::-1])

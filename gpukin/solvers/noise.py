@@ -1,0 +1,48 @@
+"""Counter-based Gaussian noise about a curve. Twin of kernels/noise.cu."""
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.engine.kernel import Kernel, kernel_text
+from gpukin.engine.structs import pack
+from gpukin.engine.task import Output, Task
+
+MAX_ITEMS, MAX_STREAMS = 1 << 24, 1 << 22
+_TURNS = (13, 15, 26, 6, 17, 29, 16, 24)
+
+
+def noise_task(mean: Array, spread: Array, seed: int, stream: int) -> Task:
+    """An item is its number, below MAX_ITEMS. Gives mean + spread * a normal value, by frame."""
+    text = kernel_text("noise.cu")
+    sizes: dict[str, float] = {}
+    key = [seed >> shift & 0xFFFF for shift in (0, 16, 32, 48)]
+    shared = pack(
+        text, "Shared", {"mean": mean, "spread": spread, "key": key, "stream": stream}, sizes
+    )
+
+    def twin(items: Array) -> list[Array]:
+        pairs = (stream << 10) + np.arange(-(-len(mean) // 2))[:, None]
+        a, b = threefry(
+            seed, *np.broadcast_arrays(items.astype(np.uint32), pairs.astype(np.uint32))
+        )
+        radius = np.sqrt(-2 * np.log(((a >> 1) + 0.5) / 2**31))
+        angle = ((b >> 8) / 2**24 - 0.5) * np.pi
+        normal = np.stack([radius * np.sin(angle), radius * np.cos(angle) * (1 - 2.0 * (b & 1))], 1)
+        return [mean[:, None] + spread[:, None] * normal.reshape(-1, items.shape[1])[: len(mean)]]
+
+    return Task(
+        Kernel.assemble(text, sizes), [shared], [Output((len(mean),))], twin, effort=len(mean)
+    )
+
+
+def threefry(seed: int, a: Array, b: Array) -> tuple[Array, Array]:
+    """Threefry-2x32 with 13 rounds, on a counter of two uint32 arrays."""
+    low, high = seed & 0xFFFFFFFF, seed >> 32
+    key = np.array([low, high, low ^ high ^ 0x1BD11BDA], np.uint32)
+    for number in range(13):
+        injection, turn = number // 4, _TURNS[number % 8]
+        if number % 4 == 0:
+            a, b = a + key[injection % 3], b + key[(injection + 1) % 3] + np.uint32(injection)
+        a = a + b
+        b = (b << turn | b >> (32 - turn)) ^ a
+    return a, b

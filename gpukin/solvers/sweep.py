@@ -1,0 +1,101 @@
+"""A running regression with the best of a library of responses. Twin of kernels/sweep.cuh."""
+
+from functools import cached_property
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.engine.kernel import Kernel, kernel_text
+from gpukin.engine.structs import pack
+from gpukin.engine.task import Output, Task
+from gpukin.solvers.quadrature import Quadrature
+from gpukin.solvers.running import Regression, Running
+from gpukin.solvers.solver import COMMON, CONSTANTS, Solution, dots, resolved, squares
+
+
+class Sweep(Running):
+    """Running, less gain * integral(curve * response), with gain >= 0.
+
+    `responses` is (responses, frames), and `labels` has a row of numbers for each. Gives the
+    columns' coefficients, the rate, the gain, the response's index, the gain's t statistic and
+    that response's labels.
+    """
+
+    files = ("quadrature.cuh", "running.cuh", "sweep.cuh", "sweep.cu")
+    _more_unknowns = 2
+
+    def __init__(
+        self,
+        columns: Array | None,
+        weights: Array,
+        quadrature: Quadrature,
+        responses: Array,
+        labels: Array,
+    ) -> None:
+        super().__init__(columns, weights, quadrature)
+        self._responses, self._labels = responses, labels
+        self.last = slice(int(np.argmax(responses.any(axis=0))), None)
+        self.effort = 1 + len(responses) // 20
+        self._own = quadrature.own + quadrature.lag
+        self.switches = {**self.switches, "COEFFICIENTS": len(self._unmix) + 4 + labels.shape[1]}
+        self.tables = {
+            **self.tables,
+            "own_share": (self._root[:, 0] * self._own * responses)[:, self.last],
+            "carried_share": (quadrature.carried * responses)[:, self.last],
+            "labels": labels,
+        }
+
+    def solve(self, curves: Array) -> Solution:
+        fit = self._regress(curves)
+        gain, index, t = self._sweep(curves[self.last], fit)
+        return self._report(fit, gain, index, t, self._labels[index].T)
+
+    def curves(self, coefficients: Array) -> Array:
+        shared, (rate, gain, index) = np.split(coefficients[: len(self._unmix) + 3], [-3])
+        rule, curves = self._quadrature, self._columns @ shared
+        extra, taken = gain * self._responses[np.nan_to_num(index).astype(int)].T, 0 * rate
+        for f, row in enumerate(curves):
+            known = taken + rate * rule.lag[f] * curves[f - 1]
+            row[:] = (row - known) / (1 + rate * rule.own[f] + extra[f] * self._own[f])
+            taken = taken + rule.carried[f] * (rate + extra[f]) * row
+        return np.asarray(curves)
+
+    @cached_property
+    def separate_task(self) -> Task:
+        """For items that are a curve, then the `last` frames of the responses' factor.
+
+        Gives the gain, the response's index and the t statistic. Twin of kernels/residual.cu.
+        """
+        text = kernel_text(*COMMON, *self.files[:-1], "residual.cu")
+        constants, frames = {**CONSTANTS, **self.switches}, len(self.weights)
+        design = pack(
+            text, "Design", {k: v for k, v in self.tables.items() if k != "labels"}, constants
+        )
+
+        def twin(items: Array) -> list[Array]:
+            return [np.array(self._sweep(items[frames:], self._regress(items[:frames])))]
+
+        return Task(
+            Kernel.assemble(text, constants), [design], [Output((3,))], twin, effort=self.effort
+        )
+
+    def _sweep(self, factor: Array, fit: Regression) -> tuple[Array, Array, Array]:
+        """Updates the regression with the best response."""
+        last, every, spread = self.last, np.arange(factor.shape[1]), squares(fit.integral)
+        product = self._responses.T[last, :, None] * factor[:, None]
+        carried = self._quadrature.carried[last, None, None] * product
+        columns = np.cumsum(carried, axis=0) - carried + self._own[last, None, None] * product
+        columns *= self._root[last, None]
+        along = np.tensordot(self._basis[last].T, columns, 1)
+        share = dots(columns, fit.integral[last, None]) / spread
+        beyond = squares(columns) - squares(along) - share**2 * spread
+        on_residual = dots(columns, fit.residual[last, None])
+        gains = -on_residual / beyond
+        merits = gains * np.abs(on_residual)
+
+        index = np.argmax(np.nan_to_num(merits, nan=-np.inf), axis=0)
+        gain, merit = np.maximum(gains[index, every], 0), merits[index, every]
+        fit.rate = fit.rate - gain * share[index, every]
+        fit.along = fit.along + gain * along[:, index, every]
+        fit.rss = resolved(fit.rss - np.maximum(merit, 0), squares(fit.along))
+        return gain, index, np.sign(merit) * np.sqrt(np.abs(merit) * self.freedom / fit.rss)

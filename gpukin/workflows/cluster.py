@@ -1,0 +1,107 @@
+"""Share independent jobs over a Dask cluster, or do them in this process."""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import partial
+from importlib.util import find_spec
+from typing import Any, TypeVar
+
+from gpukin.core.errors import BackendError, InputError
+from gpukin.engine.backends import get_backend
+from gpukin.engine.task import Progress, thread_count
+from gpukin.workflows.options import RunOptions, option, whole, within
+
+Job = TypeVar("Job")
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class ClusterOptions(RunOptions):
+    jobs: int = option("N", within(1, 1024, whole), "Worker processes to start. Needs Dask.", 1)
+    scheduler: str | None = option("ADDRESS", str, "Join this Dask cluster instead.")
+
+
+def each(
+    work: Callable[[Job], Result],
+    jobs: Sequence[Job],
+    options: ClusterOptions,
+    progress: Progress | None = None,
+    lost: Callable[[Job], Result] | None = None,
+) -> Iterator[Result]:
+    """The results in order. A job whose worker dies runs again; `lost` answers for one that
+    kills every worker that tries it."""
+    if options.jobs > 1 and options.scheduler:
+        raise InputError("give --jobs or --scheduler, not both.")
+    shared = options.scheduler or (options.jobs > 1 and len(jobs) > 1)
+    for result in _on_cluster(work, jobs, options, lost) if shared else map(work, jobs):
+        if progress:
+            progress(1)
+        yield result
+
+
+def _on_cluster(
+    work: Callable[[Job], Result],
+    jobs: Sequence[Job],
+    options: ClusterOptions,
+    lost: Callable[[Job], Result] | None,
+) -> Iterator[Result]:
+    if not find_spec("distributed"):
+        raise BackendError(
+            '--jobs and --scheduler need Dask. Run `pip install "dask[distributed]"`.'
+        )
+    import distributed
+
+    with ExitStack() as stack:
+        address: Any = options.scheduler or stack.enter_context(_local_cluster(options, len(jobs)))
+        try:
+            client = stack.enter_context(
+                distributed.Client(address, set_as_default=False, timeout=20)
+            )
+        except (OSError, ValueError) as error:
+            raise BackendError(
+                f"no Dask scheduler answers at {options.scheduler} ({error})."
+            ) from error
+        futures = [client.submit(partial(work, job), pure=False) for job in jobs]
+        for job in jobs:
+            try:
+                yield futures.pop(0).result()
+            except distributed.KilledWorker as error:
+                if lost is None:
+                    raise BackendError(
+                        "a job killed every worker that ran it. Give them more memory."
+                    ) from error
+                yield lost(job)
+
+
+def _local_cluster(options: ClusterOptions, jobs: int) -> Any:
+    """On loopback only. The workers share the cores, and each takes one GPU if there are any."""
+    import distributed
+
+    count, devices = min(options.jobs, jobs), get_backend(options.backend).devices()
+    shared = {"GPUKIN_THREADS": str(max(thread_count() // count, 1))}
+    own = [{"CUDA_VISIBLE_DEVICES": device} for device in devices[:count]] or [{}] * count
+    worker = {
+        "nthreads": 1,
+        "host": "127.0.0.1",
+        "memory_limit": 0,
+        "dashboard_address": "127.0.0.1:0",
+        "silence_logs": logging.ERROR,
+    }
+    return distributed.SpecCluster(
+        {
+            i: {"cls": distributed.Nanny, "options": worker | {"env": shared | env}}
+            for i, env in enumerate(own)
+        },
+        {
+            "cls": distributed.Scheduler,
+            "options": {
+                "host": "127.0.0.1",
+                "port": 0,
+                "dashboard_address": "127.0.0.1:0",
+                "dashboard": False,
+            },
+        },
+        silence_logs=logging.ERROR,
+    )

@@ -1,0 +1,46 @@
+"""What the report of a group shows."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.io.nifti import Image
+from gpukin.release.group import SPARSITY
+from gpukin.report import curves as figures
+from gpukin.report.page import Picture, Section, render
+from gpukin.report.slices import ABOUT_SLICES, Slicer
+
+
+def group_report(
+    grid: Image,
+    mask: Array,
+    tests: Mapping[tuple[str, str], tuple[Array, Array]],
+    curves: Mapping[str, Array],
+    members: Mapping[str, Array],
+    about: str,
+) -> str:
+    maps = Section("T maps", f"{about} {ABOUT_SLICES}")
+    for (group, column), (t, p) in tests.items():
+        passed = np.abs(t[p < 0.05])
+        verdict = (
+            f"{len(passed):,} voxels pass, from |T| = {passed.min():.2f}"
+            if passed.size
+            else "no voxel passes"
+        )
+        caption = f"{group}, {column}. At a corrected p of 0.05, {verdict}."
+        maps.pictures.append(Slicer(grid, mask, t).picture(t, "T", caption, "RdBu_r"))
+    sparse = Section(
+        "Sparsity", "Sparsity is the share of a map's lowest positive voxels that is removed."
+    )
+    for name, values in curves.items():
+        own = {group: np.ma.masked_invalid(values[chosen]) for group, chosen in members.items()}
+        means = {group: one.mean(axis=0).filled(np.nan) for group, one in own.items()}
+        errors = [
+            (one.std(axis=0, ddof=1) / np.sqrt(one.count(axis=0))).filled(np.nan)
+            for one in own.values()
+        ]
+        figure = figures.lines(SPARSITY, means, f"{name:.40}", "Sparsity", errors=errors)
+        sparse.pictures.append(Picture.of(figure, "Each group's mean, with its standard error."))
+    lead = [", ".join(f"{group}: {own.sum()} subjects" for group, own in members.items())]
+    return render("Group maps", lead, [], [maps, sparse])

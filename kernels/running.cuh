@@ -1,0 +1,60 @@
+// Weighted least squares on shared columns and the curve's own running integral:
+//     curve = columns . coefficients - rate * integral(curve)
+// The shared columns are projected out of both sides first, which leaves a fit of one column.
+
+struct alignas(16) Running {
+    float basis[FRAMES][COLUMNS];   // orthonormal, spans the weighted columns
+    float unmix[COLUMNS][COLUMNS];  // coordinates in the basis to coefficients
+    float columns[FRAMES][COLUMNS];
+    Quadrature rule;
+    float root_weight[FRAMES];
+    float freedom;
+};
+
+struct Regression {
+    real along[COLUMNS], integral_along[COLUMNS];  // of the weighted curve and its integral
+    real spread;                                   // what is left of the integral's squares
+    real rate, explained, rss;
+};
+
+// Leaves the weighted residual in `curve`, and in `integral` its part beyond the columns.
+DEVICE Regression regress(const Running& design, real (&curve)[FRAMES], real (&integral)[FRAMES]) {
+    // Each loop feeds several independent sums, which hides the latency of any one.
+    Regression fit{};
+    real area = splat(0.f), previous = area, overlap = area;
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        const real value = curve[f], carried = LAGGED ? area + design.rule.lag[f] * previous : area;
+        integral[f] = design.root_weight[f] * (carried + design.rule.own[f] * value);
+        area += design.rule.carried[f] * value;
+        previous = value;
+        curve[f] = design.root_weight[f] * value;
+        UNROLL for (int j = 0; j < COLUMNS; ++j) {
+            fit.along[j] += design.basis[f][j] * curve[f];
+            fit.integral_along[j] += design.basis[f][j] * integral[f];
+        }
+    }
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        UNROLL for (int j = 0; j < COLUMNS; ++j) {
+            curve[f] -= design.basis[f][j] * fit.along[j];
+            integral[f] -= design.basis[f][j] * fit.integral_along[j];
+        }
+        fit.spread += integral[f] * integral[f];
+        overlap += integral[f] * curve[f];
+    }
+    const mask singular = !(fit.spread > RESOLUTION * dot(fit.integral_along, fit.integral_along));
+    fit.rate = select(singular, not_a_number(), -overlap / fit.spread);
+    fit.explained = -fit.rate * overlap;
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) curve[f] += fit.rate * integral[f];
+    fit.rss = resolved(dot_curves(curve, curve), dot(fit.along, fit.along));
+    return fit;
+}
+
+// Writes the columns' coefficients, then the rate.
+DEVICE void report(const Running& design, Regression fit, Solution& solution) {
+    UNROLL for (int j = 0; j < COLUMNS; ++j) fit.along[j] += fit.rate * fit.integral_along[j];
+    UNROLL for (int j = 0; j < COLUMNS; ++j) solution.coefficient[j] = dot(design.unmix[j], fit.along);
+    solution.coefficient[COLUMNS] = fit.rate;
+    solution.rss = fit.rss;
+    flag(solution, (fit.rate <= 0.f) | insignificant(fit.explained, fit.rss, design.freedom),
+         ILL_CONDITIONED);
+}

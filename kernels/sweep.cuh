@@ -1,0 +1,68 @@
+// Adds to the regression of running.cuh the best of a library of columns:
+//     ... - gain * integral(factor * response),  with gain >= 0
+// Responses are 0 until the LAST frames, and the sweep reads only those.
+
+struct alignas(16) Responses {
+    float own_share[RESPONSES][LAST];      // weighted
+    float carried_share[RESPONSES][LAST];
+};
+
+constexpr int ONSET = FRAMES - LAST;
+
+struct Best {
+    real index, gain;
+    real score;  // its square is what the column explains; negative if the gain would be
+};
+
+// Ranks the responses by sums of squares, which cancel a little.
+DEVICE real best_response(const Running& design, const Responses& responses, const real (&factor)[LAST],
+                          const real (&residual)[FRAMES], const real (&integral)[FRAMES], real inverse_spread) {
+    real best = splat(-3e38f), index = splat(0.f);
+    UNROLL_BY(1) for (int k = 0; k < RESPONSES; ++k) {
+        real area = splat(0.f), squares = area, on_integral = area, on_residual = area, along[COLUMNS] = {};
+        UNROLL_ROWS(LAST) for (int f = 0; f < LAST; ++f) {
+            const real column = design.root_weight[ONSET + f] * area + responses.own_share[k][f] * factor[f];
+            area += responses.carried_share[k][f] * factor[f];
+            squares += column * column;
+            on_integral += column * integral[ONSET + f];
+            on_residual += column * residual[ONSET + f];
+            UNROLL for (int j = 0; j < COLUMNS; ++j) along[j] += design.basis[ONSET + f][j] * column;
+        }
+        const real beyond = squares - dot(along, along) - on_integral * inverse_spread * on_integral;
+        const real merit = -on_residual / larger(beyond, 1e-6f * squares) * magnitude(on_residual);
+        index = select(merit > best, splat(k), index);
+        best = larger(merit, best);
+    }
+    return index;
+}
+
+// Updates the regression with the best response, by explicit residuals.
+DEVICE Best sweep(const Running& design, const Responses& responses, const real (&factor)[LAST],
+                  const real (&residual)[FRAMES], const real (&integral)[FRAMES], Regression& fit) {
+    const real inverse_spread = 1.f / fit.spread;
+    const real index = best_response(design, responses, factor, residual, integral, inverse_spread);
+    real own[LAST], carried[LAST], column[FRAMES], along[COLUMNS] = {}, area = splat(0.f), share = area;
+    gather(own, responses.own_share, index);
+    gather(carried, responses.carried_share, index);
+    UNROLL_ROWS(LAST) for (int f = 0; f < LAST; ++f) {
+        own[f] = design.root_weight[ONSET + f] * area + own[f] * factor[f];
+        area += carried[f] * factor[f];
+        share += own[f] * integral[ONSET + f];
+        UNROLL for (int j = 0; j < COLUMNS; ++j) along[j] += design.basis[ONSET + f][j] * own[f];
+    }
+    share *= inverse_spread;
+    real beyond = splat(0.f), overlap = beyond, rss = beyond;
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        column[f] = (f < ONSET ? splat(0.f) : own[f - ONSET]) - share * integral[f] - dot(design.basis[f], along);
+        beyond += column[f] * column[f];
+        overlap += column[f] * residual[f];
+    }
+    const real gain = larger(-overlap / beyond, splat(0.f));
+    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        rss += (residual[f] + gain * column[f]) * (residual[f] + gain * column[f]);
+    }
+    fit.rate -= gain * share;
+    UNROLL for (int j = 0; j < COLUMNS; ++j) fit.along[j] += gain * along[j];
+    fit.rss = resolved(rss, dot(fit.along, fit.along));
+    return {index, gain, -overlap / square_root(beyond)};
+}
