@@ -6,7 +6,13 @@ import numpy as np
 
 from gpukin import Status
 from gpukin.engine.backends import probe_task
+from gpukin.forward.integrals import quadrature
+from gpukin.forward.kinetics import Competition, bolus
 from gpukin.models.registry import MODELS, arguments_of, construct
+from gpukin.solvers.means import means_task
+from gpukin.solvers.noise import noise_task
+from gpukin.solvers.scaling import scaling_task
+from gpukin.solvers.sweep import Sweep
 from tests import truth
 
 VARIANTS = {
@@ -73,7 +79,37 @@ def tasks(frames):
             curves(name, count, frames).T,
         )
 
+    def with_items(task, rows):
+        return lambda count: (task(), np.asarray(rows(count), np.float32))
+
+    def tacs(count, seed=0):
+        return curves("lp-ntpet", count, frames, seed=seed).T
+
+    def residual(count):
+        responses = model("lp-ntpet", frames).responses
+        solver = Sweep(None, frames.duration, quadrature(frames), responses, responses[:, :1])
+        return solver.separate_task, np.vstack(
+            [tacs(count) - tacs(count, 1), tacs(count)[solver.last]]
+        )
+
+    uniform, reference = np.random.default_rng(0).uniform, truth.reference(frames)
     return {
+        "residual": residual,
+        "means": with_items(
+            lambda: means_task(uniform(0, 2, (70, 3)), tacs(70).T),
+            lambda n: [*uniform(0, 2, (3, n)), range(n)],
+        ),
+        "scaling": with_items(
+            lambda: scaling_task(reference, frames.duration),
+            lambda n: np.vstack([tacs(n), tacs(n, 1)]),
+        ),
+        "competition": with_items(
+            lambda: Competition().task(frames, bolus(), (36, 46), [1, 0.5, 20, 400]),
+            lambda n: uniform(0.5, 1, (4, n)) * [[0.2], [0.5], [20], [400]],
+        ),
+        "noise": with_items(
+            lambda: noise_task(reference + 9, reference, 2**50 + 1, 7), lambda n: [range(n)]
+        ),
         "probe": lambda count: (probe_task(), np.arange(count, dtype=np.float32)[None]),
         **{name: fitting(name) for name in NAMES},
         **{
@@ -85,11 +121,11 @@ def tasks(frames):
 KERNELS = list(tasks(truth.FRAMES))
 
 
-def assert_close(got, expected, share=0.99):
+def assert_close(got, expected, share=0.99, floor=0):
     """The rule for a kernel against its twin: 99% within 1e-3, and the same NaN pattern."""
     got, expected = np.asarray(got, float), np.asarray(expected, float)
     assert got.shape == expected.shape
-    near = np.isclose(got, expected, rtol=1e-3, atol=0, equal_nan=True)
+    near = np.isclose(got, expected, rtol=1e-3, atol=floor, equal_nan=True)
     assert np.count_nonzero(~near) <= np.ceil((1 - share) * near.size)
     assert np.array_equal(np.isnan(got), np.isnan(expected))
 

@@ -28,32 +28,34 @@ def anatomy(shape, delivery=1.0, binding=1.0, in_reference=0.0):
 
 PHANTOMS = {
     "Parkinson-like, faster binding": Phantom(
-        anatomy((80, 90, 52), delivery=0.75),
-        schedule((8, 30), (6, 60), (16, 150), (8, 300)),
-        kinetics=Competition(kon=0.04, koff=0.16, kon_da=0.002, koff_da=2, peak=8),
-        task=((40, 50),),
+        anatomy((84, 96, 60), delivery=0.85, binding=1.1),
+        schedule((4, 45), (7, 120), (20, 180), (2, 300)),
+        kinetics=Competition(kon=0.035, koff=0.13, kon_da=0.003, koff_da=2.5, peak=7),
+        task=((38, 48),),
         parkinson=True,
-        blur=6,
-        correlation=4.5,
-        subject=7,
+        blur=5.5,
+        correlation=4,
+        subject=21,
     ),
     "Infusion, two-tissue reference": Phantom(
-        anatomy((96, 108, 78), binding=0.85, in_reference=0.05),
-        schedule((6, 30), (3, 60), (2, 120), (16, 300)),
-        bolus(kbol=105),
-        Competition(kon=0.02, koff=0.08, peak=4),
-        task=((45, 55),),
-        subject=3,
+        anatomy((90, 100, 66), delivery=1.1, binding=0.9, in_reference=0.08),
+        schedule((10, 30), (5, 120), (25, 180)),
+        bolus(kbol=80),
+        Competition(kon=0.03, koff=0.11, peak=5),
+        task=((42, 54),),
+        noise=0.025,
+        blur=4.5,
+        subject=22,
     ),
     "Fluorine-18, two blocks": Phantom(
-        anatomy((76, 86, 62), delivery=1.3, binding=1.3),
-        schedule((6, 60), (38, 180), half_life=109.77),
-        kinetics=Competition(peak=10),
-        task=((50, 55), (56, 61)),
-        noise=0.06,
-        blur=4,
-        correlation=2.5,
-        subject=11,
+        anatomy((78, 88, 56), delivery=1.2, binding=1.5),
+        schedule((5, 60), (5, 120), (24, 240), half_life=109.77),
+        kinetics=Competition(koff=0.085, peak=9),
+        task=((47, 52), (53, 59)),
+        noise=0.08,
+        blur=6,
+        correlation=3,
+        subject=23,
     ),
 }
 
@@ -95,7 +97,7 @@ def share_significant(phantom, method, scans, denoise=True):
     return 100 * np.mean(shares), 100 * np.std(shares) / np.sqrt(scans)
 
 
-def print_p(methods, scans=16):
+def print_p(methods, scans=30):
     coarse = Phantom(brain((72, 80, 52)))
     conditions = {"noise 0.03": coarse, "noise 0.15": replace(coarse, noise=0.15, rise=400)}
     conditions["Parkinson-like"] = PHANTOMS["Parkinson-like, faster binding"]
@@ -103,7 +105,7 @@ def print_p(methods, scans=16):
         cells = []
         for phantom in conditions.values():
             rate, error = share_significant(phantom, method, scans)
-            power, _ = share_significant(replace(phantom, extent="mid"), method, scans // 3)
+            power, _ = share_significant(replace(phantom, extent="mid"), method, scans // 6)
             cells.append(f"{rate:.1f} ± {error:.1f}% ({power:.0f}%)")
         print(f"| {method}", *cells, sep=" | ", end=" |\n", flush=True)
 

@@ -8,9 +8,10 @@ from typing import Annotated, Any, TypeAlias
 import typer
 from typer import Argument, Option
 
-from gpukin.cli.options import command
+from gpukin.cli.options import BidsCommand, command
 from gpukin.core.version import __version__
 from gpukin.models.registry import MODELS
+from gpukin.workflows.bids import BidsOptions, run_bids
 from gpukin.workflows.cluster import ClusterOptions
 from gpukin.workflows.compare import CompareOptions, compare_study
 from gpukin.workflows.demo import run_demo
@@ -22,6 +23,7 @@ from gpukin.workflows.options import FitOptions, RunOptions, Stage
 from gpukin.workflows.release import ReleaseOptions, release_files
 from gpukin.workflows.retest import RetestOptions, retest_files
 from gpukin.workflows.simulate import simulate
+from gpukin.workflows.ssm import TrainOptions, predict_files, train_files
 from gpukin.workflows.study_file import READY
 
 app = typer.Typer(
@@ -73,13 +75,19 @@ def doctor(given: Given, stage: Stage) -> list[str]:
 @command(FitOptions)
 def fit(
     model: Annotated[str, Argument(metavar="MODEL", help=", ".join(MODELS))],
-    source: Annotated[Path, Argument(metavar="INPUT", help="A 4D NIfTI, or a table of curves.")],
+    sources: Annotated[
+        list[Path],
+        Argument(
+            metavar="INPUT",
+            help="A 4D NIfTI or a table of curves; or several runs of one injection.",
+        ),
+    ],
     output: Output,
     given: Given,
     stage: Stage,
 ) -> list[str]:
     """Fit a model to every voxel of an image, or to every region of a table."""
-    return fit_files(model, source, output, FitOptions.parse(given), stage)
+    return fit_files(model, sources, output, FitOptions.parse(given), stage)
 
 
 @app.command()
@@ -154,6 +162,46 @@ def simulate_study(
     """Run a simulation study."""
     simulate(study, output, ClusterOptions.parse(given), stage)
     return [f"Results are in {output}"]
+
+
+@app.command(cls=BidsCommand)
+@command(BidsOptions, without=("blood", "rest"))
+def bids(
+    folder: Annotated[Path, Argument(metavar="BIDS_DIR")],
+    output: Annotated[Path, Argument(metavar="OUT")],
+    level: Annotated[str, Argument(metavar="LEVEL", help="participant or group.")],
+    given: Given,
+    stage: Stage,
+) -> list[str]:
+    """Fit every scan of a BIDS study, or gather the results."""
+    return run_bids(folder, output, level, BidsOptions.with_config(given), stage)
+
+
+ssm = typer.Typer(no_args_is_help=True, help="Differential diagnosis by ensemble SSM/PCA.")
+app.add_typer(ssm, name="ssm")
+Subjects = Annotated[
+    Path, Argument(metavar="TABLE", help="participant_id, group if training, then paths of maps.")
+]
+
+
+@ssm.command()
+@command(TrainOptions)
+def train(table: Subjects, output: Output, given: Given, stage: Stage) -> list[str]:
+    """Train on four fifths of the subjects, and judge on the rest."""
+    return train_files(table, output, TrainOptions.parse(given), stage)
+
+
+@ssm.command()
+@command(RunOptions, without=("seed", "backend"))
+def predict(
+    model: Annotated[Path, Argument(metavar="DIR", help="What `gpukin ssm train` wrote.")],
+    table: Subjects,
+    output: Output,
+    given: Given,
+    stage: Stage,
+) -> list[str]:
+    """Classify and score new subjects. For research use."""
+    return predict_files(model, table, output, RunOptions.parse(given), stage)
 
 
 class _ToStderr(logging.Handler):

@@ -6,6 +6,7 @@ from inspect import Parameter, signature
 from typing import Annotated, Any
 
 from typer import Option
+from typer.core import TyperCommand
 
 from gpukin.cli.terminal import run
 from gpukin.workflows.options import Options, flag
@@ -35,6 +36,25 @@ def command(
         return wrapper
 
     return decorate
+
+
+class BidsCommand(TyperCommand):
+    """Takes `--participant_label 01 02`, as BIDS apps do: several values, and either spelling."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        listing = ""
+        for word in args:
+            if word.startswith("-"):
+                name, equals, value = word.partition("=")
+                word = (
+                    name.replace("_", "-").replace("session-id", "session-label") + equals + value
+                )
+                listing = word if word.endswith("-label") else ""
+            elif listing and spread[-1] != listing:
+                spread.append(listing)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
 
 
 def _parameter(one: Field[Any]) -> Parameter:

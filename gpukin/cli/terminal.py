@@ -46,6 +46,6 @@ def _progress_bar() -> Iterator[Stage]:
         def stage(step: str, total: int) -> Progress:
             for finished in bar.task_ids:
                 bar.remove_task(finished)
-            return partial(bar.advance, bar.add_task(step, total=total))
+            return partial(bar.advance, bar.add_task(step, total=total or None))
 
         yield stage

@@ -44,7 +44,8 @@ def find_sidecars(path: Path, raw: Path | None = None) -> list[Path]:
     the root of its data set, and the file of its own name. For a derivative, the raw data set's
     come first: preprocessing drops the injection time and the radionuclide.
     """
-    return _ending_with_own(path, inherited(path, "pet.json", raw))
+    timing = path.with_name(f"{stem(path)}.sif")
+    return [timing] * timing.is_file() + _ending_with_own(path, inherited(path, "pet.json", raw))
 
 
 def find_blood_sidecars(path: Path) -> list[Path]:
@@ -98,8 +99,9 @@ class ResultNames:
     prefix: str
 
     @classmethod
-    def of(cls, source: Path, model: str) -> "ResultNames":
-        kept = [part for part in entities(source) if not part.startswith("desc-")]
+    def of(cls, source: Path, model: str, joined: bool = False) -> "ResultNames":
+        dropped = ("desc-", "run-") if joined else "desc-"
+        kept = [part for part in entities(source) if not part.startswith(dropped)]
         return cls("_".join([*kept, f"model-{model}"]))
 
     def map(self, parameter: str, statistic: str = "") -> str:

@@ -1,7 +1,9 @@
 """Masks, label images and maps, placed on another image's grid."""
 
+from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from nibabel import affines, orientations
@@ -23,6 +25,20 @@ def read_map(path: Path, grid: Image) -> Array:
             [image.scaled(stored) for *_, stored in image.slabs()], dtype=np.float32
         )
     return _turned(values, image, turn)
+
+
+@dataclass(frozen=True)
+class MapFile:
+    """A map whose header is checked now, and whose volume is read whenever NumPy asks for it."""
+
+    path: Path
+    grid: Image
+
+    def __post_init__(self) -> None:
+        _open_on(self.path, self.grid)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        return read_map(self.path, self.grid).reshape(self.grid.shape, order="F")
 
 
 def read_labels(path: Path, scan: Image) -> Array:

@@ -52,6 +52,11 @@ class Image:
             image._check()
             return image
 
+    @classmethod
+    def blank(cls, shape: tuple[int, ...], affine: Array, path: Path = Path()) -> "Image":
+        """A grid with no file behind it. `path` names it in messages."""
+        return cls(path, nib.Nifti1Image(np.broadcast_to(np.uint8(0), shape), affine))
+
     @property
     def shape(self) -> tuple[int, ...]:
         """Of one volume: always three sizes."""

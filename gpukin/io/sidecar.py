@@ -41,6 +41,32 @@ def read_json(path: Path) -> dict[str, Any]:
         return fields
 
 
+def read_sif(path: Path) -> dict[str, Any]:
+    """A scan information file's timing as a sidecar's fields. Its header may name the isotope."""
+    with blame(path):
+        rows = [
+            line.split() for line in read_text(path).splitlines() if line.strip() and line[0] != "#"
+        ]
+        try:
+            start, end = np.array([row[:2] for row in rows[1:]], float).reshape(len(rows) - 1, 2).T
+            if (count := int(rows[0][2])) != len(start):
+                raise InputError(f"its header says {count} frames, but it lists {len(start)}.")
+        except InputError:
+            raise
+        except (ValueError, IndexError) as error:
+            raise InputError(
+                "a SIF must have a header (date, time, frames), then a line for each frame that "
+                "begins with its start and end in seconds."
+            ) from error
+    isotope = {"TracerRadionuclide": rows[0][6]} if len(rows[0]) > 6 else {}
+    with np.errstate(all="ignore"):
+        return {
+            "FrameTimesStart": start.tolist(),
+            "FrameDuration": (end - start).tolist(),
+            **isotope,
+        }
+
+
 def write_json(path: Path, fields: Mapping[str, object]) -> None:
     path.write_text(json.dumps(fields, indent=2) + "\n", encoding="utf-8")
 
@@ -55,8 +81,12 @@ class Sidecar:
     @classmethod
     def read(cls, paths: Sequence[Path]) -> "Sidecar":
         """Later files override earlier ones."""
-        fields = {key: value for path in paths for key, value in read_json(path).items()}
-        return cls(paths, {k: v for k, v in fields.items() if v is not None and v != "n/a"})
+        files = (
+            read_sif(path) if path.suffix.lower() == ".sif" else read_json(path) for path in paths
+        )
+        return cls(
+            paths, {k: v for one in files for k, v in one.items() if v is not None and v != "n/a"}
+        )
 
     @contextmanager
     def blamed(self) -> Iterator[None]:

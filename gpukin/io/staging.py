@@ -10,14 +10,19 @@ from gpukin.core.errors import InputError
 
 
 @contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """A hidden folder whose files move into `folder` if the block ends without an error."""
+def staged(folder: Path, reuse: str = "") -> Iterator[Path]:
+    """A hidden folder whose files move into `folder` if the block ends without an error.
+
+    A process that is killed leaves it behind, unless the next one is told to `reuse` its name.
+    """
     created = [one for one in (folder, *folder.parents) if not one.exists()]
     stage = None
     try:
         with writing_to(folder):
             folder.mkdir(parents=True, exist_ok=True)
-            stage = Path(tempfile.mkdtemp(prefix=".gpukin-", dir=folder))
+            stage = folder / (reuse or tempfile.mkdtemp(prefix=".gpukin-", dir=folder.absolute()))
+            shutil.rmtree(stage, ignore_errors=True)
+            stage.mkdir(parents=True)
         yield stage
         with writing_to(folder):
             names = sorted(file.relative_to(stage) for file in stage.rglob("*") if file.is_file())

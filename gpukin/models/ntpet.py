@@ -25,7 +25,7 @@ from gpukin.solvers.sweep import Sweep
 
 PEAKS = tuple(np.linspace(1, 15, 17))
 MAX_RESPONSES = 5000
-FAST_RATES = np.array([0.25, 0.8])
+_FAST_RATES = np.array([0.25, 0.8])
 """Per minute: between them they stand for the fast component of a two-tissue curve."""
 
 
@@ -126,7 +126,7 @@ class LpNtPET(ReferenceModel):
     def _two_tissue(self) -> ReferenceModel:
         model, rule = copy(self), self._running_integral(sloped=True)
         smooth = Curve.through_means(self.frames, self.reference)
-        fast = smooth.convolved(self.frames, FAST_RATES)
+        fast = smooth.convolved(self.frames, _FAST_RATES)
         columns = np.column_stack([self.reference, rule.integrate(self.reference), fast])
         model.coefficients = [*(f"c{j}" for j in range(columns.shape[1] + 3)), "t"]
         model.results = {"t": "t"}

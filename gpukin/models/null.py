@@ -93,7 +93,7 @@ class Noise:
         random = np.random.Generator(np.random.Philox(checked_seed(seed)).jumped(first))
         colour = _power(self.covariance, 0.5) / np.where(self.root > 0, self.root, np.inf)
         mixtures = random.standard_normal((replicates, kept, frames)) @ (colour / np.sqrt(kept))
-        return np.matmul(curves @ self.whiten, mixtures, dtype=np.float32)
+        return np.asarray(np.matmul(curves @ self.whiten, mixtures, dtype=np.float32))
 
 
 def _matched(residuals: Array, beyond: Array) -> Array:

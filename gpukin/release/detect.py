@@ -119,7 +119,7 @@ class Detector:
         model = self.rsd.model
         basis = residual_basis(model.frames, model.reference, model.task)
         noise, baseline = Noise.of(image[mask], model.weights, basis), np.array(smooth, np.float32)
-        baseline[mask] = self.rsd.joint(smooth[mask]).baseline
+        baseline[mask] = self.rsd.restored(smooth[mask])
         drawn = np.ones_like(mask) if self.denoiser else mask
         raw, null = np.nan_to_num(image[drawn], posinf=0, neginf=0), []
         for number in range(null_scans(int(mask.sum()))):

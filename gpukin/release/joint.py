@@ -15,16 +15,17 @@ from gpukin.core.arrays import Array
 from gpukin.forward.curve import Curve
 from gpukin.forward.integrals import quadrature
 from gpukin.forward.task import frame_means
-from gpukin.models.ntpet import FAST_RATES, LpNtPET
+from gpukin.models.ntpet import LpNtPET
 from gpukin.models.null import Noise, residual_basis
 
 _PEAK = 6  # minutes from the task's start to the highest release
 _STEP = 0.02  # in log(rate), for derivatives
+_FAST_RATES = 0.25, 0.6  # per minute: they stand for a second compartment, and for spill-in
 _SLOW_RATES = 0.003, 0.17
 
 
-def joint_fit(model: LpNtPET, curves: Array) -> tuple[Array, Array]:
-    """The baselines, and the largest fall below each in percent. Curves of NaN stay so."""
+def joint_fit(model: LpNtPET, curves: Array) -> tuple[Array, Array, Array]:
+    """Each baseline, its largest fall in percent, and the fall itself. Curves of NaN stay so."""
     good = np.isfinite(curves[:, 0])
     mean, root = curves[good].mean(axis=0, dtype=float), np.sqrt(model.weights)
     rate, reference = 0.05, Curve.through_means(model.frames, model.reference)
@@ -52,13 +53,15 @@ def joint_fit(model: LpNtPET, curves: Array) -> tuple[Array, Array]:
     deepest = np.argmin(columns[:, -1] / np.maximum(mean, 1e-3 * mean.max()))
     height = np.where(baseline[good, deepest] > 0, baseline[good, deepest], np.nan)
     beta[good] = -100 * found[:, -1] * columns[deepest, -1] / height
-    return baseline, beta
+    fall = np.zeros_like(baseline)
+    fall[good] = np.outer(found[:, -1], columns[:, -1])
+    return baseline, beta, fall
 
 
 def _design(model: LpNtPET, reference: Curve, mean: Array, rate: float) -> tuple[Array, Array]:
     """Columns: the slow term, its slope in log(rate), the fast ones, the fall. And its bend."""
     frames, rule = model.frames, quadrature(model.frames, sloped=True)
-    rates = np.append(rate * np.exp([-_STEP, 0, _STEP]), FAST_RATES)
+    rates = np.append(rate * np.exp([-_STEP, 0, _STEP]), _FAST_RATES)
     below, slow, above, *fast = reference.convolved(frames, rates).T
     release = frame_means(frames, lambda time: model.task.release(time, _PEAK))
     fall = rule.invert(-rule.integrate(mean * release)[:, None], np.array([rate]))[:, 0]

@@ -1,4 +1,4 @@
-"""Residual Space Detection (Bevington et al. 2024): predict each baseline, then fit the fall."""
+"""Residual Space Detection: predict each baseline, then fit the fall."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -93,7 +93,12 @@ class RSD:
 
     def joint(self, tacs: AnyArray) -> Detection:
         """A two-tissue baseline fitted together with the fall; see `joint_fit`."""
-        return Detection(*joint_fit(self.model, self._checked(tacs)))
+        return Detection(*joint_fit(self.model, self._checked(tacs))[:2])
+
+    def restored(self, tacs: AnyArray) -> Array:
+        """The curves without the fall that `joint` finds, but with all else that is in them."""
+        curves = self._checked(tacs)
+        return np.asarray(curves - joint_fit(self.model, curves)[2])
 
     def residual_lp_ntpet(self, tacs: AnyArray, baseline: Array) -> dict[str, Array]:
         """Equations 13 to 16: gamma, pOcc, and BPND in each frame."""

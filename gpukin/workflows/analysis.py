@@ -64,6 +64,7 @@ class Analysis:
         files = {"mask": self.options.mask, "labels": self.options.labels}
         return {
             "input": self.scan.path.name,
+            **{f"run {i}": path.name for i, path in enumerate(self.scan.later_runs, 2)},
             "sidecar": ", ".join(path.name for path in self.scan.sidecar.paths) or "none",
             **{role: path.name for role, path in files.items() if path},
             **(

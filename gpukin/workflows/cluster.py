@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
 from typing import Any, TypeVar
 
 from gpukin.core.errors import BackendError, InputError
@@ -47,11 +46,12 @@ def _on_cluster(
     options: ClusterOptions,
     lost: Callable[[Job], Result] | None,
 ) -> Iterator[Result]:
-    if not find_spec("distributed"):
+    try:
+        import distributed
+    except ImportError as error:
         raise BackendError(
-            '--jobs and --scheduler need Dask. Run `pip install "dask[distributed]"`.'
-        )
-    import distributed
+            '--jobs and --scheduler need Dask: `pip install "dask[distributed]"`.'
+        ) from error
 
     with ExitStack() as stack:
         address: Any = options.scheduler or stack.enter_context(_local_cluster(options, len(jobs)))

@@ -151,7 +151,7 @@ def _fit_all(
         )
     if options.tstar is None and options.last_frames is None:
         options = replace(options, last_frames=8)
-    scans = [full.cropped(length) for length in lengths]
+    scans = [full.cropped((-np.inf, length)) for length in lengths]
     for m, kind in enumerate(kinds):
         own, _ = applicable(kind, replace(options, bootstrap=0))
         if "tstar" in (needs := arguments_of(kind)) and needs["tstar"].default is None:

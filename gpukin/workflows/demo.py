@@ -21,7 +21,7 @@ def run_demo(folder: Path, run: RunOptions, stage: Stage = quietly) -> list[str]
         f"Simulated {scan}. True BPND, before the scanner's blur: {truth}.",
         *fit_files(
             "srtm2",
-            scan,
+            [scan],
             folder,
             FitOptions(labels=labels, reference="Cerebellum", **vars(run)),
             stage,

@@ -1,6 +1,7 @@
 """Read a scan and the regions that its options name. Small files are checked before large ones."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,22 +10,69 @@ from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
 from gpukin.core.frames import Frames
 from gpukin.io.bids import find_sidecars, is_image, stem
+from gpukin.io.masks import require_same_grid
 from gpukin.io.nifti import Image
 from gpukin.io.sidecar import Sidecar
 from gpukin.io.tacs import TacTable, read_tacs
 from gpukin.io.units import conversion
 from gpukin.workflows.arterial import Arterial
 from gpukin.workflows.options import FitOptions, Stage
+from gpukin.workflows.runs import join_runs
 from gpukin.workflows.scan import Regions, Scan
 from gpukin.workflows.voxels import read_voxels
 
 _SAME_TIME = 1.0  # seconds: some tools round their tables to that
 
 
+def load_runs(runs: Mapping[Path, FitOptions], stage: Stage) -> Scan:
+    """One scan, from one file or from several runs of one injection."""
+    (path, options), *later = runs.items()
+    if not later:
+        return load_scan(path, options, stage)
+    if any(
+        is_image(other) != is_image(path) or one.sidecar == options.sidecar != ()
+        for other, one in later
+    ):
+        raise InputError(
+            "runs must be all images or all tables, each with its own sidecar beside it."
+        )
+    scans = [_load(path, replace(options, window=None, blood=()), stage, None, absolute=True)]
+    mask = scans[0].voxels.mask if scans[0].voxels else None
+    for other, own in later:
+        if scans[0].voxels:
+            require_same_grid(Image.open(other), scans[0].voxels.image)
+        scans.append(_load(other, replace(own, window=None, blood=()), stage, mask, absolute=True))
+    scan = join_runs(scans)
+    if options.window:
+        with blame("--window"):
+            scan = scan.cropped(options.window)
+    corrected = [note for one in scans for note in one.notes if note.startswith("Decay")]
+    scan.notes = [
+        *_timing_notes(scan.frames, np.ones(1), options.window),
+        *dict.fromkeys(corrected),
+    ]
+    scan.arterial = Arterial.read(options, scan.sidecar, scan.frames) if options.blood else None
+    return _with_blood_checked(scan, options)
+
+
 def load_scan(
     path: Path, options: FitOptions, stage: Stage, selection: Array | None = None
 ) -> Scan:
     """A flat `selection` of an image's voxels takes the place of the options' mask."""
+    return _with_blood_checked(_load(path, options, stage, selection, bool(options.blood)), options)
+
+
+def _with_blood_checked(scan: Scan, options: FitOptions) -> Scan:
+    if scan.arterial:
+        scan.arterial = scan.arterial.checked(options, scan.sidecar, scan.frames, scan.high_binding)
+        scan.notes += scan.arterial.prepared.notes
+    return scan
+
+
+def _load(
+    path: Path, options: FitOptions, stage: Stage, selection: Array | None, absolute: bool
+) -> Scan:
+    """`absolute` says that activity will be compared with that of another file."""
     source = Image.open(path) if is_image(path) else read_tacs(path)
     sidecar = Sidecar.read(options.sidecar or find_sidecars(path))
     if isinstance(source, TacTable) and source.units:
@@ -33,7 +81,7 @@ def load_scan(
     with blame("--window"):
         window = frames.within(options.window) if options.window else slice(0, len(frames))
     scan = Scan(path, sidecar, frames, window)
-    factors = sidecar.decay_factors(frames, absolute=bool(options.blood))[window]
+    factors = sidecar.decay_factors(frames, absolute)[window]
     scan.notes += _timing_notes(scan.frames, factors, options.window)
     if options.blood:
         scan.arterial = Arterial.read(options, sidecar, scan.frames)
@@ -67,9 +115,6 @@ def load_scan(
     )
     if "--reference" in in_files.keys() - masks.keys():
         _require_same_units(scan, in_files["--reference"])
-    if scan.arterial:
-        scan.arterial = scan.arterial.checked(options, sidecar, scan.frames, scan.high_binding)
-        scan.notes += scan.arterial.prepared.notes
     return scan
 
 

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-import nibabel as nib
 import numpy as np
 
 from gpukin.core.arrays import Array, to_host
@@ -19,7 +18,7 @@ SpecificRadioactivity SpecificRadioactivityUnits"""
 def save_scans(phantom: Phantom, count: int, seed: int, folder: Path) -> None:
     """One subject for each realization. Labels and the truth go to derivatives/truth."""
     anatomy, frames, blood = phantom.anatomy, phantom.frames, phantom.blood
-    grid = Image(Path(), nib.Nifti1Image(anatomy.labels.astype(np.int32), anatomy.affine))
+    grid = Image.blank(anatomy.labels.shape, anatomy.affine)
 
     def save(path: Path, values: Array) -> None:
         flat = values.T.reshape(*values.shape[3:], -1)

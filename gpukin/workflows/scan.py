@@ -58,6 +58,7 @@ class Scan:
     reference: Array | None = None
     arterial: Arterial | None = None
     named_high_binding: Array | None = None
+    later_runs: list[Path] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     """What the user should know about how the scan was read and fitted."""
 
@@ -65,15 +66,15 @@ class Scan:
     def frames(self) -> Frames:
         return self.all_frames[self.window]
 
-    def cropped(self, length: float) -> "Scan":
-        """As if it had ended after so many minutes."""
-        kept = self.frames.within((-np.inf, length))
+    def cropped(self, window: tuple[float, float]) -> "Scan":
+        """With only the frames in these minutes."""
+        kept = self.frames.within(window)
         reference, named = (
             None if c is None else c[kept] for c in (self.reference, self.named_high_binding)
         )
         return replace(
             self,
-            window=slice(self.window.start, self.window.start + kept.stop),
+            window=slice(self.window.start + kept.start, self.window.start + kept.stop),
             voxels=self.voxels and replace(self.voxels, curves=self.voxels.curves[:, kept]),
             regions=self.regions and replace(self.regions, curves=self.regions.curves[:, kept]),
             reference=reference,

@@ -1,5 +1,6 @@
 """Turn options that describe a whole study into those of one of its scans."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,9 @@ class StudyOptions(FitOptions):
     )
 
 
-def options_for(scan: Path, study: Study, options: StudyOptions, needs_blood: bool) -> FitOptions:
+def options_for(
+    scan: Path, study: Study, options: StudyOptions, needs_blood: bool, runs: Sequence[Path] = ()
+) -> FitOptions:
     """Each option that can name a file may instead give part of the name of each scan's own."""
     found: dict[str, Any] = {"sidecar": (*find_sidecars(scan, study.folders[-1]), *options.sidecar)}
     for name in ("mask", "labels", "weights", "reference", "high_binding"):
@@ -33,7 +36,7 @@ def options_for(scan: Path, study: Study, options: StudyOptions, needs_blood: bo
     if is_image(scan) and not options.mask:
         found["mask"] = study.companion(scan, "desc-brain_mask")
     if needs_blood and not options.blood:
-        found["blood"] = tuple(study.blood(scan))
+        found["blood"] = tuple(next(filter(None, map(study.blood, runs or [scan])), ()))
         if not found["blood"]:
             raise InputError(f"{scan}: found no *_blood.tsv or *_inputfunction.tsv for it.")
     return replace(options, **found)

@@ -7,8 +7,7 @@ import nibabel as nib
 import numpy as np
 import pytest
 
-from gpukin import InputError, Status
-from gpukin.io.sidecar import Sidecar
+from gpukin import Status
 from tests import truth
 from tests.files.study import (
     AFFINE,
@@ -50,15 +49,6 @@ def test_times_in_another_unit(study, factor, unit):
 def test_a_true_three_minute_scan_passes(tmp_path):
     study = Study(tmp_path, truth.schedule((12, 5), (12, 10)))
     assert np.isfinite(study.fit("--k2prime", 0.15, model="mrtm2")[study.labels > 0]).all()
-
-
-@pytest.mark.parametrize(
-    ("name", "reason"), [("pet001", "end times"), ("pet003", "end times"), ("ds004856", "millisec")]
-)
-def test_real_sidecars_with_wrong_times(data, name, reason):
-    sidecar = Sidecar.read([only(data / "sidecars" / name, "*_pet.json")])
-    with pytest.raises(InputError, match=reason):
-        sidecar.image_frames(len(sidecar.fields["FrameDuration"]))
 
 
 def test_counts_that_differ(study):

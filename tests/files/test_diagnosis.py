@@ -1,0 +1,135 @@
+"""`gpukin ssm train` and `predict`."""
+
+import json
+
+import numpy as np
+import pytest
+
+from gpukin.forward.kinetics import bolus, reference_tissue
+from gpukin.simulate.anatomy import brain
+from gpukin.simulate.cohort import Cohort
+from tests import truth
+from tests.files.study import (
+    gpukin,
+    load_table,
+    only,
+    refused,
+    save_image,
+    save_sidecar,
+    save_table,
+)
+
+COHORT = Cohort(brain((24, 28, 20)))
+AFFINE, GROUPS = COHORT.anatomy.affine, ["HC", "PD", "DLB"] * 10
+OPTIONS = "--seeds", 12, "--no-report"
+
+
+@pytest.fixture
+def table(tmp_path):
+    columns = {
+        "participant_id": [f"{i:02}" for i in range(30)],
+        "group": GROUPS,
+        "SBR": [],
+        "R1": [],
+    }
+    for i, group in enumerate(GROUPS):
+        for name, values in zip(("SBR", "R1"), COHORT.maps(group, i), strict=True):
+            columns[name].append(save_image(tmp_path / f"{i:02}{name}.nii", values, AFFINE).name)
+    return columns
+
+
+def test_training_ignores_the_hold_out_and_predicts_it_again(table, tmp_path):
+    path = save_table(tmp_path / "t.tsv", table)
+    gpukin("ssm", "train", path, "-o", tmp_path / "a", "--seeds", 12)
+    metrics, split = (
+        json.loads((tmp_path / "a/metrics.json").read_text()),
+        load_table(tmp_path / "a/split.tsv"),
+    )
+    assert set(metrics["models"]) == {"combined", "SBR", "R1"}
+    assert len(list(tmp_path.glob("a/*_pattern.nii.gz"))) == 6
+    held = [i for i, name in enumerate(split["set"]) if name == "hold-out"]
+    new = save_table(tmp_path / "new.tsv", {k: [v[i] for i in held] for k, v in table.items()})
+    gpukin("ssm", "predict", tmp_path / "a", new, "-o", tmp_path / "p")
+    found = load_table(tmp_path / "p/predictions.tsv")
+    assert found["participant_id"] == [f"{i:02}" for i in held]
+    assert np.mean(np.array(found["predicted"]) == np.array(GROUPS)[held]) == pytest.approx(
+        metrics["balanced_accuracy"]
+    )
+    assert "research use only" in (tmp_path / f"p/sub-{held[0]:02}_report.html").read_text()
+
+    for i in held:
+        for name, values in zip(("SBR", "R1"), COHORT.maps("PSP", 100 + i), strict=True):
+            save_image(tmp_path / table[name][i], 2 * values, AFFINE)
+    gpukin("ssm", "train", path, "-o", tmp_path / "b", *OPTIONS)
+    assert (tmp_path / "a/model.npz").read_bytes() == (tmp_path / "b/model.npz").read_bytes()
+
+
+def test_tables_that_cannot_be_trained_on(table, tmp_path):
+    def attempt(**changes):
+        changed = table | {name: [cell, *table[name][1:]] for name, cell in changes.items()}
+        return refused(
+            "ssm", "train", save_table(tmp_path / "t.tsv", changed), "-o", tmp_path / "o"
+        )
+
+    shifted = save_image(
+        tmp_path / "shifted.nii", COHORT.maps("HC", 0)[1], AFFINE + 3 * np.eye(4, k=2)[[2, 1, 2, 2]]
+    )
+    assert "3 mm from those of" in attempt(R1=shifted.name)
+    assert "line 2, column SBR: there is no file gone.nii" in attempt(SBR="gone.nii")
+    assert "lines 2 and 3 are duplicates" in attempt(participant_id="sub-01")
+    assert "group MSA is too small" in attempt(group="MSA")
+    assert "not a whole model" in refused(
+        "ssm", "predict", tmp_path, tmp_path / "t.tsv", "-o", tmp_path / "o"
+    )
+
+
+def test_from_dynamic_scans_to_a_prediction(tmp_path, rng):
+    frames = truth.schedule((4, 60), (2, 120), (4, 180), (4, 300))
+    cohort, groups = Cohort(brain((20, 24, 16))), ["HC", "PD"] * 7
+    head, affine = cohort.anatomy.labels > 0, cohort.anatomy.affine
+    sidecar = save_sidecar(tmp_path / "pet.json", frames)
+    reference = save_image(
+        tmp_path / "ref.nii", np.uint8(cohort.anatomy.having("reference")), affine
+    )
+    table = {"participant_id": range(14), "group": groups, "SBR": [], "R1": []}
+    for i, group in enumerate(groups):
+        sbr, r1 = cohort.maps(group, i)[:, head]
+        activity = np.zeros((*head.shape, 14), np.float32)
+        activity[head] = truth.noisy(
+            frames, reference_tissue(frames, bolus(), r1.clip(0.1), 3 * sbr.clip(0)), 0.03, rng
+        )
+        shared = (
+            save_image(tmp_path / f"sub-{i}_pet.nii", activity, affine),
+            "--sidecar",
+            sidecar,
+            "--reference",
+            reference,
+            "-o",
+            tmp_path,
+            "--no-report",
+        )
+        gpukin("fit", "suvr", *shared, "--window", "30:40")
+        gpukin("fit", "srtm", *shared)
+        for name in ("SBR", "R1"):
+            table[name].append(only(tmp_path, f"sub-{i}_*meas-{name}_mimap.nii.gz"))
+    old, new = ({k: v[rows] for k, v in table.items()} for rows in (slice(12), slice(12, 14)))
+    gpukin(
+        "ssm",
+        "train",
+        save_table(tmp_path / "old.tsv", old),
+        "-o",
+        tmp_path / "m",
+        "--threshold",
+        "SBR=1.5",
+        *OPTIONS,
+    )
+    gpukin(
+        "ssm",
+        "predict",
+        tmp_path / "m",
+        save_table(tmp_path / "new.tsv", new),
+        "-o",
+        tmp_path / "p",
+        "--no-report",
+    )
+    assert load_table(tmp_path / "p/predictions.tsv")["predicted"] == ["HC", "PD"]
