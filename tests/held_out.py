@@ -97,15 +97,15 @@ def share_significant(phantom, method, scans, denoise=True):
     return 100 * np.mean(shares), 100 * np.std(shares) / np.sqrt(scans)
 
 
-def print_p(methods, scans=30):
-    coarse = Phantom(brain((72, 80, 52)))
+def print_p(methods, scans=20):
+    coarse = Phantom()
     conditions = {"noise 0.03": coarse, "noise 0.15": replace(coarse, noise=0.15, rise=400)}
-    conditions["Parkinson-like"] = PHANTOMS["Parkinson-like, faster binding"]
+    conditions["Parkinson-like"] = replace(coarse, parkinson=True)
     for method in methods or METHODS:
         cells = []
         for phantom in conditions.values():
             rate, error = share_significant(phantom, method, scans)
-            power, _ = share_significant(replace(phantom, extent="mid"), method, scans // 6)
+            power, _ = share_significant(replace(phantom, extent="mid"), method, scans // 5)
             cells.append(f"{rate:.1f} ± {error:.1f}% ({power:.0f}%)")
         print(f"| {method}", *cells, sep=" | ", end=" |\n", flush=True)
 

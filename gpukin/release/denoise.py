@@ -12,7 +12,7 @@ from gpukin.engine.backends import get_backend
 from gpukin.forward.filters import smooth
 from gpukin.release.masks import k_means
 
-_CLUSTERS = 6
+_CLUSTERS, _LEVELS = 6, 24
 
 
 @dataclass(frozen=True)
@@ -70,14 +70,19 @@ class Denoiser:
         return like(composite.T, image)
 
     def regions(self, image: AnyArray) -> Array:
-        """Clusters of the voxels, by k-means on their lightly smoothed means over four periods."""
+        """Clusters of the voxels, by k-means on their lightly smoothed means over four periods.
+
+        Each is split by mean activity, so that the composite is as blurred as the image. A sharper
+        one would overshoot at every edge.
+        """
         xp, data = library(image), image.T
         edges = np.linspace(0, len(data), min(4, len(data)) + 1).astype(int).tolist()
-        periods = xp.stack([data[a:b].mean(axis=0) for a, b in pairwise(edges)])
-        points = to_host(
-            smooth(xp.nan_to_num(periods, posinf=0, neginf=0), [0, *self._widths[1:] / 2])
-        )
-        return k_means(points.reshape(len(points), -1).T, _CLUSTERS).reshape(points.shape[1:]).T
+        periods = xp.nan_to_num(xp.stack([data[a:b].mean(axis=0) for a, b in pairwise(edges)]), posinf=0, neginf=0)
+        points = to_host(smooth(periods, [0, *self._widths[1:] / 2]))
+        kind = k_means(points.reshape(len(points), -1).T, _CLUSTERS).reshape(points.shape[1:])
+        mean = to_host(periods.mean(axis=0))
+        top = np.sort(mean, axis=None)[-min(20, mean.size)]
+        return np.asarray(kind * _LEVELS + np.digitize(mean, np.linspace(0, top, _LEVELS)[1:])).T
 
     @property
     def _widths(self) -> Array:

@@ -18,11 +18,13 @@ METHODS = {
     "lp-ntpet": RSD.lp_ntpet,
 }
 """The first is the default."""
+_MODEL_ERROR = 0.3
+"""The beta, in percent, that a baseline's misfit can fake. A simulated null cannot show it."""
 
 
 def null_scans(voxels: int) -> int:
     """Enough for a null of about 40,000 values, and for its scans to differ."""
-    return int(np.clip(40_000 // voxels, 10 if voxels < 30_000 else 3, 60))
+    return int(np.clip(40_000 // voxels, 10 if voxels < 30_000 else 3, 40))
 
 
 @dataclass(frozen=True)
@@ -128,4 +130,5 @@ class Detector:
             null.append(self._statistic(self._denoised(scan, regions)[0][mask]))
             if progress:
                 progress(1)
-        return np.array(null), noise.relative_level(image[mask])
+        allowance = 0 if self.method == "lp-ntpet" else _MODEL_ERROR
+        return np.array(null) + allowance, noise.relative_level(image[mask])

@@ -47,7 +47,7 @@ class Cohort:
         random, anatomy = np.random.default_rng([self.seed, subject]), self.anatomy
         healthy = np.where(self.striatum, 8, anatomy.values("BPND")), 5 * anatomy.values("K1")
         sided = 1 + random.normal(0, 0.15) * np.sign(self.places[0])
-        maps = []
+        maps, per_voxel = [], 0.3 * np.sqrt(8 / np.prod(anatomy.voxel_size))  # 0.3 at 2 mm
         for typical, loss, spread in zip(healthy, self.loss(group), (0.12, 0.05), strict=True):
             waves = np.tensordot(
                 random.normal(0, 1 / 25, (6, 3)).astype(np.float32), self.places, 1
@@ -58,7 +58,7 @@ class Cohort:
             change = (
                 spread * (random.normal() + uneven / 3**0.5) - random.gamma(9, 1 / 9) * sided * loss
             )
-            noise = 0.3 * random.standard_normal(typical.shape, np.float32) * (anatomy.labels > 0)
+            noise = per_voxel * random.standard_normal(typical.shape, np.float32) * (anatomy.labels > 0)
             maps.append(
                 smooth(
                     np.asarray(typical * np.exp(change) + noise, np.float32), 4 / anatomy.voxel_size

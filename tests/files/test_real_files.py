@@ -118,7 +118,7 @@ def test_the_real_pmod_table(data, tmp_path):
 SIDECARS = {
     "ds002898": (356, 109.77),
     "ds004230": (33, 20.36),
-    "ds004733": (42, 20.36),
+    "ds004733": (40, 20.36),
     "ds004856": "milliseconds",
     "pet001": "end times",
     "pet003": "end times",

@@ -138,8 +138,9 @@ def test_release_refuses_what_it_cannot_analyse(scans, tmp_path):
     )
 
 
-def test_no_release_is_seldom_significant_after_denoising(compiled):
-    rate, _ = share_significant(Phantom(brain((56, 60, 44))), "rsd-joint", scans=6)
+def test_no_release_is_seldom_significant_after_denoising(compiled, monkeypatch):
+    monkeypatch.setattr("gpukin.release.detect.null_scans", lambda _: 8)
+    rate, _ = share_significant(Phantom(brain((56, 60, 44))), "rsd-joint", scans=30)
     assert rate <= 6
 
 

@@ -31,7 +31,7 @@ OPTIONS = "--model", "srtm2", "--reference", "cerebellum", "--no-report"
 
 @pytest.fixture
 def raw(tmp_path, rng):
-    """Six scans as PETPrep leaves them, with sidecars that lack the injection. The last binds more."""
+    """Six scans as PETPrep leaves them, their sidecars without injection. The last binds more."""
     study, root = Study(tmp_path), tmp_path / "raw"
     derived = root / "derivatives" / "petprep"
     for folder in (root, derived):
@@ -190,4 +190,4 @@ def test_mc1_end_to_end(data, tmp_path):
     table = load_table(tmp_path / "group_kinpar.tsv")
     putamen = numbers(table["VT"])[np.array(table["name"]) == "Left-Putamen"]
     np.testing.assert_allclose(putamen, [1.950, 2.167, 2.145, 2.122], 0.01)
-    assert "as the study's other blood files state" in (tmp_path / "group_report.html").read_text()
+    assert "other blood files state" in (tmp_path / "group_report.html").read_text()

@@ -78,16 +78,16 @@ def test_combining_beats_either_type_alone(ensemble, records):
 
 def test_shuffled_labels_give_chance(records, rng):
     scores = []
-    for _ in range(6):
+    for _ in range(20):
         labels = rng.permutation(GROUPS)
-        model = SSMEnsemble(10).fit(records[TRAIN], labels[TRAIN])
+        model = SSMEnsemble(5).fit(records[TRAIN], labels[TRAIN])
         scores.append(
             [
                 balanced_accuracy_score(labels[TEST], model.predict(records[TEST])),
                 model.voters_["combined"].accuracy[-1],
             ]
         )
-    np.testing.assert_allclose(np.mean(scores, axis=0), 0.25, atol=0.06)
+    np.testing.assert_allclose(np.mean(scores, axis=0), 0.25, atol=0.045)
 
 
 def test_results_do_not_hinge_on_the_floor(records):
