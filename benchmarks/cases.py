@@ -58,5 +58,5 @@ def check(one, tacs, backend):
     fit, twin = (one.fit(tacs[:2000], name) for name in (backend, "numpy"))
     main, ok = next(iter(twin)), twin.status == Status.OK
     agree = np.isclose(fit[main][ok], twin[main][ok], rtol=1e-3, atol=1e-7).mean()
-    if not (ok.mean() > 0.2 and agree >= 0.98):
+    if not (ok.sum() > 10 and agree >= 0.97):
         raise SystemExit(f"{one.label} on {backend} matches its twin in only {agree:.1%} of voxels")

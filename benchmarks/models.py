@@ -5,8 +5,10 @@ from functools import partial
 import numpy as np
 
 from benchmarks import cases
+from benchmarks.arrays import baseline
 from benchmarks.peers import peer
 from benchmarks.timing import Row, best, one_pass
+from gpukin.core.arrays import to_host
 from gpukin.engine.backends import BACKENDS, probe
 
 TARGETS = {"mrtm": 2.5, "mrtm2": 2.5, "logan-ref": 2.5, "srtm": 6, "srtm2": 6}
@@ -28,8 +30,25 @@ def run(names):
             if backend == "cpu":
                 time = _per_voxel(model, np.ascontiguousarray(tacs), backend)
                 yield _row(f"{name}, cpu, voxel-major", time, target and target + 2)
+        if plain := baseline(name, model, np):
+            seconds = against_arrays(model, plain, tacs[:10_000], best)
+            note = f"{1 / seconds:,.0f} voxels/s, for the main result alone"
+            yield Row(
+                f"{name}, against NumPy arrays",
+                seconds / times.get("cpu", np.nan),
+                "times faster",
+                note=note,
+            )
         if found := peer(name, model):
             yield _against(name, *found, model, tacs[:30].astype(float), min(times.values()))
+
+
+def against_arrays(model, plain, tacs, clock):
+    """Seconds per voxel of a baseline, once its results are seen to be the same."""
+    ours, theirs = to_host(next(iter(model.fit(tacs).values()))), to_host(plain(tacs.T))
+    if not np.median(np.abs(theirs - ours)) <= 0.02 * np.mean(np.abs(ours)):
+        raise SystemExit(f"the array baseline of {model.label} gives other results")
+    return clock(partial(plain, tacs.T)) / len(tacs)
 
 
 def _per_voxel(model, tacs, backend):

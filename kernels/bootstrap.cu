@@ -55,9 +55,12 @@ KERNEL bootstrap(index_t count, const float* __restrict__ curves, index_t curves
     const int replicates = shared->replicates;
     FOR_EACH_ITEM(item, count) {
         float* const own = scratch + item * scratch_item;
-        const auto model = [=](int f) -> real& { return *(real*)(own + f * scratch_row); };
-        const auto residual = [=](int f) -> real& { return model(FRAMES + f); };
-        const auto result = [=](int j, int r) -> real& { return model(2 * FRAMES + j * replicates + r); };
+        index_t row = scratch_row;
+        const auto model = [&](int f) -> real& { return *(real*)(own + f * row); };
+        const auto residual = [&](int f) -> real& { return model(FRAMES + f); };
+        const auto result = [&](int j, int r) -> real& {
+            return model(2 * FRAMES + j * replicates + r);
+        };
 
         real curve[FRAMES], failed = splat(0.f);
         load(curve, curves + item * curves_item, curves_row, curves_item, count - item);
@@ -68,20 +71,23 @@ KERNEL bootstrap(index_t count, const float* __restrict__ curves, index_t curves
         // The first round fits the curve itself: its residuals are still 0.
         UNROLL_BY(1) for (int r = -1; r < replicates; ++r) {
             const Draw& draw = draws[r < 0 ? 0 : r];
+            // Zeros, since no source is negative. A compiler that could tell would hoist every
+            // table and address out of this loop, and spill them all.
+            const auto zero = [&](int use) { return int(draw.source[use] < 0.f); };
+            row = scratch_row + zero(0);
             UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
                 curve[f] = model(f) + draw.factor[f] * residual(int(draw.source[f]));
             }
-            // No source is negative. But a compiler that could tell would hoist every table out
-            // of this loop, and spill them all.
-            const Design& tables = design[draw.source[0] < 0.f];
-            const Solution solution = solve(tables, curve);
+            const Solution solution = solve(design[zero(0)], curve);
+            row = scratch_row + zero(1);
             if (r < 0) {
-                fitted(tables, solution, curve);
+                fitted(design[zero(1)], solution, curve);
+                const Shared& tables = shared[zero(1)];
                 real mean = splat(0.f);
                 UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
-                    if (shared->standardise[f] == 0.f) continue;
-                    residual(f) = shared->standardise[f] * (model(f) - curve[f]);
-                    mean += shared->centring[f] * residual(f);
+                    if (tables.standardise[f] == 0.f) continue;
+                    residual(f) = tables.standardise[f] * (model(f) - curve[f]);
+                    mean += tables.centring[f] * residual(f);
                     model(f) = curve[f];
                 }
                 UNROLL_BY(1) for (int f = 0; f < FRAMES; ++f) residual(f) -= mean;
@@ -111,9 +117,9 @@ KERNEL bootstrap(index_t count, const float* __restrict__ curves, index_t curves
             }
             const real error = square_root(squares / (used - 1.f));
             const real reach = smaller(1.1f * error + 1e-6f * magnitude(mean), splat(1e37f));
-            const real centre = median([=](int r) { return result(j, r); }, replicates, used,
+            const real centre = median([&](int r) { return result(j, r); }, replicates, used,
                                        mean - reach, mean + reach, 0.1f);
-            const real deviation = median([=](int r) { return magnitude(result(j, r) - centre); },
+            const real deviation = median([&](int r) { return magnitude(result(j, r) - centre); },
                                           replicates, used, splat(0.f), 2.f * reach, 0.f);
             const mask enough = used > 0.5f * replicates;
             store(errors + j * errors_row + item, select(enough, error, not_a_number()), count - item);

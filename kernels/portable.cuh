@@ -17,7 +17,7 @@ using index_t = long long;  // a total-body scan has more than 2^31 values
 #define UNROLL PRAGMA(unroll)
 #define UNROLL_BY(count) PRAGMA(unroll count)
 // Arrays stay in registers only if every loop over them is unrolled. Long scans would not fit.
-#define UNROLL_ROWS(count) UNROLL_BY((count <= 64 ? count : 2))
+#define UNROLL_ROWS(count) UNROLL_BY((count <= 65 ? count : 2))
 #define SUMS 32  // how many running sums to hold in registers at once
 
 using real = float;

@@ -38,10 +38,10 @@ DEVICE real best_response(const Running& design, const Responses& responses, con
 
 // Updates the regression with the best response, by explicit residuals.
 DEVICE Best sweep(const Running& design, const Responses& responses, const real (&factor)[LAST],
-                  const real (&residual)[FRAMES], const real (&integral)[FRAMES], Regression& fit) {
+                  const real (&residual)[FRAMES], real (&integral)[FRAMES], Regression& fit) {
     const real inverse_spread = 1.f / fit.spread;
     const real index = best_response(design, responses, factor, residual, integral, inverse_spread);
-    real own[LAST], carried[LAST], column[FRAMES], along[COLUMNS] = {}, area = splat(0.f), share = area;
+    real own[LAST], carried[LAST], along[COLUMNS] = {}, area = splat(0.f), share = area;
     gather(own, responses.own_share, index);
     gather(carried, responses.carried_share, index);
     UNROLL_ROWS(LAST) for (int f = 0; f < LAST; ++f) {
@@ -51,6 +51,7 @@ DEVICE Best sweep(const Running& design, const Responses& responses, const real 
         UNROLL for (int j = 0; j < COLUMNS; ++j) along[j] += design.basis[ONSET + f][j] * own[f];
     }
     share *= inverse_spread;
+    real(&column)[FRAMES] = integral;  // which is used up here
     real beyond = splat(0.f), overlap = beyond, rss = beyond;
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
         column[f] = (f < ONSET ? splat(0.f) : own[f - ONSET]) - share * integral[f] - dot(design.basis[f], along);

@@ -1,218 +1,88 @@
 """The `gpukin` command."""
 
-import logging
+import re
 import sys
-from pathlib import Path
-from typing import Annotated, Any, TypeAlias
+from argparse import ArgumentParser, BooleanOptionalAction, RawDescriptionHelpFormatter
+from collections.abc import Sequence
+from dataclasses import Field, fields
+from pkgutil import resolve_name
+from typing import Any, NoReturn
 
-import typer
-from typer import Argument, Option
-
-from gpukin.cli.options import BidsCommand, command
+from gpukin.cli.commands import COMMANDS, Argument
+from gpukin.cli.terminal import run
+from gpukin.core.errors import suggest
 from gpukin.core.version import __version__
-from gpukin.models.registry import MODELS
-from gpukin.workflows.bids import BidsOptions, run_bids
-from gpukin.workflows.cluster import ClusterOptions
-from gpukin.workflows.compare import CompareOptions, compare_study
-from gpukin.workflows.demo import run_demo
-from gpukin.workflows.denoise import DenoiseOptions, denoise_file
-from gpukin.workflows.doctor import diagnose
-from gpukin.workflows.fit import fit_files
-from gpukin.workflows.group import GroupOptions, group_files
-from gpukin.workflows.options import FitOptions, RunOptions, Stage
-from gpukin.workflows.release import ReleaseOptions, release_files
-from gpukin.workflows.retest import RetestOptions, retest_files
-from gpukin.workflows.simulate import simulate
-from gpukin.workflows.ssm import TrainOptions, predict_files, train_files
-from gpukin.workflows.study_file import READY
-
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-Given: TypeAlias = dict[str, Any]
-Scan = Annotated[Path, Argument(metavar="PET", help="A 4D NIfTI.")]
-Output = Annotated[Path, Option("--output", "-o", metavar="DIR", help="Folder for the results.")]
+from gpukin.workflows.options import flag
 
 
-def _show_version(asked: bool) -> None:
-    if asked:
-        typer.echo(f"gpukin {__version__}")
-        raise typer.Exit
+def main(words: Sequence[str] | None = None) -> NoReturn:
+    words = list(sys.argv[1:] if words is None else words)
+    name = next((one for one in COMMANDS if words[: len(one.split())] == one.split()), None)
+    if name is None:
+        _without_command(words)
+    command = COMMANDS[name]
+    workflow, options = (
+        resolve_name(f"gpukin.workflows.{one}") for one in (command.workflow, command.options)
+    )
+
+    parser = ArgumentParser(f"gpukin {name}", description=command.about, allow_abbrev=False)
+    parser.usage = " ".join(
+        ["%(prog)s", *(one.name.replace("-o", "-o DIR") for one in command.arguments), "[options]"]
+    )
+    for argument in command.arguments:
+        _add_argument(parser, argument)
+    offered = [one for one in fields(options) if one.name not in command.without]
+    for one in sorted(offered, key=lambda one: one.name in ("seed", "backend", "report")):
+        _add_option(parser, one)
+    given = vars(parser.parse_intermixed_args(_respelt(words[len(name.split()) :])))
+    arguments = [given.pop(one.name.replace("-o", "output")) for one in command.arguments]
+    sys.exit(run(lambda stage: workflow(*arguments, options.given(given), stage)))
 
 
-@app.callback()
-def about(
-    version: Annotated[
-        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
-    """Voxelwise kinetic modelling for dynamic PET, on a GPU or a CPU."""
+def _without_command(words: list[str]) -> NoReturn:
+    parser = ArgumentParser(
+        "gpukin",
+        "%(prog)s COMMAND ...",
+        "Voxelwise kinetic modelling for dynamic PET, on a GPU or a CPU.\n\ncommands:\n"
+        + "\n".join(f"  {name:12} {command.about}" for name, command in COMMANDS.items()),
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"gpukin {__version__}")
+    if unknown := parser.parse_known_args(words or ["--help"])[1]:
+        parser.error(f"there is no command {unknown[0]!r}. {suggest(unknown[0], COMMANDS)}")
+    parser.exit()
 
 
-@app.command()
-@command(RunOptions)
-def demo(
-    folder: Annotated[Path, Argument(metavar="[DIR]")] = Path("gpukin-demo"),
-    *,
-    given: Given,
-    stage: Stage,
-) -> list[str]:
-    """Simulate a scan, fit it, and write maps and a report."""
-    return run_demo(folder, RunOptions.parse(given), stage)
+def _add_argument(parser: ArgumentParser, one: Argument) -> None:
+    shared: dict[str, Any] = {"type": one.kind, "default": one.default, "help": one.about}
+    if one.name == "-o":
+        parser.add_argument("-o", "--output", metavar="DIR", required=not one.default, **shared)
+    else:
+        parser.add_argument(one.name, nargs=one.count, **shared)
 
 
-@app.command()
-@command()
-def doctor(given: Given, stage: Stage) -> list[str]:
-    """Show which backends work here, and how to get the others."""
-    return diagnose()
+def _add_option(parser: ArgumentParser, one: Field[Any]) -> None:
+    """Values stay text: the options' own class reads them, as it does those of a settings file."""
+    how: dict[str, Any] = {"metavar": one.metadata["metavar"]}
+    if isinstance(one.default, bool):
+        how = {"action": BooleanOptionalAction if one.default else "store_true"}
+    elif one.default == ():
+        how |= (
+            {"action": "extend", "nargs": "+"}
+            if one.name.endswith("_label")
+            else {"action": "append"}
+        )
+    parser.add_argument(flag(one.name), default=None, help=one.metadata["about"], **how)
 
 
-@app.command()
-@command(FitOptions)
-def fit(
-    model: Annotated[str, Argument(metavar="MODEL", help=", ".join(MODELS))],
-    sources: Annotated[
-        list[Path],
-        Argument(
-            metavar="INPUT",
-            help="A 4D NIfTI or a table of curves; or several runs of one injection.",
-        ),
-    ],
-    output: Output,
-    given: Given,
-    stage: Stage,
-) -> list[str]:
-    """Fit a model to every voxel of an image, or to every region of a table."""
-    return fit_files(model, sources, output, FitOptions.parse(given), stage)
-
-
-@app.command()
-@command(RetestOptions, without=("seed", "backend"))
-def retest(
-    table: Annotated[
-        Path,
-        Argument(
-            metavar="TABLE",
-            help="participant_id, session_id, then name and outcomes, or paths of maps.",
-        ),
-    ],
-    output: Output,
-    given: Given,
-    stage: Stage,
-) -> list[str]:
-    """Test-retest metrics: percent difference, WSMSS, variance and ICC."""
-    return retest_files(table, output, RetestOptions.parse(given), stage)
-
-
-@app.command()
-@command(CompareOptions, without=("blood", "sidecar", "window"))
-def compare(
-    study: Annotated[Path, Argument(metavar="STUDY", help="A folder of scans with BIDS names.")],
-    output: Output,
-    given: Given,
-    stage: Stage,
-) -> list[str]:
-    """Compare models and scan lengths on a test-retest study."""
-    return compare_study(study, output, CompareOptions.parse(given), stage)
-
-
-@app.command()
-@command(ReleaseOptions)
-def release(source: Scan, output: Output, given: Given, stage: Stage) -> list[str]:
-    """Map dopamine release in the striatum, which --mask gives or BPND shows."""
-    return release_files(source, output, ReleaseOptions.parse(given), stage)
-
-
-@app.command()
-@command(DenoiseOptions, without=("seed", "report"))
-def denoise(source: Scan, output: Output, given: Given, stage: Stage) -> list[str]:
-    """Denoise a dynamic image by IHYPR4D."""
-    return denoise_file(source, output, DenoiseOptions.parse(given), stage)
-
-
-@app.command()
-@command(GroupOptions, without=("backend",))
-def group(
-    table: Annotated[
-        Path, Argument(metavar="TABLE", help="participant_id, group, flip, then paths of maps.")
-    ],
-    output: Output,
-    given: Given,
-    stage: Stage,
-) -> list[str]:
-    """Group T maps, sparsity curves and the comparison of two groups."""
-    return group_files(table, output, GroupOptions.parse(given), stage)
-
-
-@app.command("simulate")
-@command(ClusterOptions)
-def simulate_study(
-    study: Annotated[
-        str, Argument(metavar="STUDY", help=f"A TOML file, or one of {', '.join(READY)}.")
-    ],
-    output: Output = Path("gpukin-simulation"),
-    *,
-    given: Given,
-    stage: Stage,
-) -> list[str]:
-    """Run a simulation study."""
-    simulate(study, output, ClusterOptions.parse(given), stage)
-    return [f"Results are in {output}"]
-
-
-@app.command(cls=BidsCommand)
-@command(BidsOptions, without=("blood", "rest"))
-def bids(
-    folder: Annotated[Path, Argument(metavar="BIDS_DIR")],
-    output: Annotated[Path, Argument(metavar="OUT")],
-    level: Annotated[str, Argument(metavar="LEVEL", help="participant or group.")],
-    given: Given,
-    stage: Stage,
-) -> list[str]:
-    """Fit every scan of a BIDS study, or gather the results."""
-    return run_bids(folder, output, level, BidsOptions.with_config(given), stage)
-
-
-ssm = typer.Typer(no_args_is_help=True, help="Differential diagnosis by ensemble SSM/PCA.")
-app.add_typer(ssm, name="ssm")
-Subjects = Annotated[
-    Path, Argument(metavar="TABLE", help="participant_id, group if training, then paths of maps.")
-]
-
-
-@ssm.command()
-@command(TrainOptions)
-def train(table: Subjects, output: Output, given: Given, stage: Stage) -> list[str]:
-    """Train on four fifths of the subjects, and judge on the rest."""
-    return train_files(table, output, TrainOptions.parse(given), stage)
-
-
-@ssm.command()
-@command(RunOptions, without=("seed", "backend"))
-def predict(
-    model: Annotated[Path, Argument(metavar="DIR", help="What `gpukin ssm train` wrote.")],
-    table: Subjects,
-    output: Output,
-    given: Given,
-    stage: Stage,
-) -> list[str]:
-    """Classify and score new subjects. For research use."""
-    return predict_files(model, table, output, RunOptions.parse(given), stage)
-
-
-class _ToStderr(logging.Handler):
-    """Looks up the stream each time, since the progress bar replaces it."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        print(record.getMessage(), file=sys.stderr)
-
-
-def main() -> None:
-    logger = logging.getLogger("gpukin")
-    logger.setLevel(logging.INFO)
-    logger.addHandler(_ToStderr())
-    app(prog_name="gpukin")
+def _respelt(words: list[str]) -> list[str]:
+    """BIDS apps also write --participant_label. And argparse would take -5:5:11 for an option."""
+    spelt: list[str] = []
+    for word in words:
+        if word.startswith("--"):
+            name, equals, value = word.partition("=")
+            word = name.replace("_", "-") + equals + value
+        elif re.match(r"-[\d.]", word) and spelt and spelt[-1].startswith("--"):
+            word = f"{spelt.pop()}={word}"
+        spelt.append(word)
+    return spelt

@@ -1,36 +1,49 @@
 """Run a workflow in a terminal: progress while it works, then its lines or its one error."""
 
+import logging
 import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 
-import typer
-
 from gpukin.core.errors import GpukinError
 from gpukin.engine.task import Progress
 from gpukin.workflows.options import Stage, quietly
 
 
-def run(workflow: Callable[[Stage], list[str]]) -> None:
+class _ToStderr(logging.Handler):
+    """Looks up the stream each time, since the progress bar replaces it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+_HANDLER = _ToStderr()
+
+
+def run(workflow: Callable[[Stage], list[str]]) -> int:
+    """Gives the exit code."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop cleans up too
+    logger = logging.getLogger("gpukin")
+    logger.setLevel(logging.INFO)
+    logger.addHandler(_HANDLER)
     try:
         with _progress_bar() as stage:
             lines = workflow(stage)
     except (GpukinError, OSError) as error:
-        _stop(f"Error: {error}", 1)
+        return _stop(f"Error: {error}", 1)
     except MemoryError as error:
-        _stop(f"Error: out of memory ({error}). Give a smaller --mask, or free some memory.", 1)
+        return _stop(f"Error: out of memory ({error}). Give a smaller --mask, or free some.", 1)
     except KeyboardInterrupt:
-        _stop("Interrupted. Nothing unfinished was kept.", 130)
-    else:
-        typer.echo("\n".join(lines))
+        return _stop("Interrupted. Nothing unfinished was kept.", 130)
+    print(*lines, sep="\n")
+    return 0
 
 
-def _stop(message: str, code: int) -> None:
-    typer.echo(message, err=True)
-    raise typer.Exit(code)
+def _stop(message: str, code: int) -> int:
+    print(message, file=sys.stderr)
+    return code
 
 
 @contextmanager

@@ -77,7 +77,9 @@ class Denoiser:
         """
         xp, data = library(image), image.T
         edges = np.linspace(0, len(data), min(4, len(data)) + 1).astype(int).tolist()
-        periods = xp.nan_to_num(xp.stack([data[a:b].mean(axis=0) for a, b in pairwise(edges)]), posinf=0, neginf=0)
+        periods = xp.nan_to_num(
+            xp.stack([data[a:b].mean(axis=0) for a, b in pairwise(edges)]), posinf=0, neginf=0
+        )
         points = to_host(smooth(periods, [0, *self._widths[1:] / 2]))
         kind = k_means(points.reshape(len(points), -1).T, _CLUSTERS).reshape(points.shape[1:])
         mean = to_host(periods.mean(axis=0))

@@ -58,7 +58,9 @@ class Cohort:
             change = (
                 spread * (random.normal() + uneven / 3**0.5) - random.gamma(9, 1 / 9) * sided * loss
             )
-            noise = per_voxel * random.standard_normal(typical.shape, np.float32) * (anatomy.labels > 0)
+            noise = (
+                per_voxel * random.standard_normal(typical.shape, np.float32) * (anatomy.labels > 0)
+            )
             maps.append(
                 smooth(
                     np.asarray(typical * np.exp(change) + noise, np.float32), 4 / anatomy.voxel_size

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from gpukin.core.errors import GpukinError, InputError, blame, suggest
 from gpukin.engine.backends import get_backend
@@ -30,8 +30,8 @@ _IGNORED = "*.html\n*_mimap.*\n*_kinpar.*\n*_model-*\nlogs/\ngroup_*\n"
 @dataclass(frozen=True)
 class BidsOptions(StudyOptions, ClusterOptions):
     model: str | None = option("MODEL", one_of(*MODELS), "As for `gpukin fit`.")
-    participant_label: tuple[str, ...] = option("LABEL ...", str, "Default: all.", ())
-    session_label: tuple[str, ...] = option("LABEL ...", str, "Default: all.", ())
+    participant_label: tuple[str, ...] = option("LABEL", str, "Default: all.", ())
+    session_label: tuple[str, ...] = option("LABEL", str, "Default: all.", ())
     inputs: str = option(
         "KIND", one_of("images", "curves", "both"), "images, curves or both (default).", "both"
     )
@@ -39,7 +39,8 @@ class BidsOptions(StudyOptions, ClusterOptions):
     config: Path | None = option("TOML", Path, "Any of these settings. The command line's win.")
 
     @classmethod
-    def with_config(cls, given: Mapping[str, Any]) -> "BidsOptions":
+    def given(cls, texts: Mapping[str, Any]) -> Self:
+        given = {name: text for name, text in texts.items() if text is not None}
         if not given.get("config"):
             return cls.parse(given)
         path = Path(given["config"])

@@ -5,9 +5,10 @@ import platform
 from gpukin.core.version import __version__
 from gpukin.engine.backends import BACKENDS, probe
 from gpukin.engine.cache import cache_folder
+from gpukin.workflows.options import Options, Stage
 
 
-def diagnose() -> list[str]:
+def diagnose(options: Options, stage: Stage) -> list[str]:
     found = {name: probe(name) for name in BACKENDS}
     chosen = next(name for name, one in found.items() if not isinstance(one, str))
     return [

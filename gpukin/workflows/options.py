@@ -111,6 +111,11 @@ class Options:
     """None means the default, or an estimate from the scan."""
 
     @classmethod
+    def given(cls, texts: Mapping[str, Any]) -> Self:
+        """From the command line."""
+        return cls.parse(texts)
+
+    @classmethod
     def parse(cls, given: Mapping[str, Any], spell: Callable[[str], str] = flag) -> Self:
         """From each option's text or plain value, or a list of them. None stands for not given."""
         known, values = {one.name: one for one in fields(cls)}, {}

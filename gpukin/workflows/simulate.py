@@ -78,6 +78,11 @@ def simulate(
     return tables
 
 
+def simulate_file(study: Path, folder: Path, options: ClusterOptions, stage: Stage) -> list[str]:
+    simulate(study, folder, options, stage)
+    return [f"Results are in {folder}"]
+
+
 def _recovery(file: StudyFile, options: ClusterOptions, stage: Stage) -> Tables:
     part = file.top(RecoveryPart, "scan", "tissue")
     end = file.recovery_scan()[0].end[-1]

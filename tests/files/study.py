@@ -2,35 +2,44 @@
 
 import csv
 import json
+from contextlib import redirect_stderr, redirect_stdout
 from dataclasses import dataclass
+from io import StringIO
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-from typer.testing import CliRunner
+import pytest
 
-from gpukin.cli.main import app
+from gpukin.cli.main import main
 from tests import truth
 
 AFFINE = np.array([[2.0, 0, 0, -7], [0, 2, 0, -6], [0, 0, 3, -9], [0, 0, 0, 1]])
 SHAPE = (8, 7, 6)
 
 
+def run(*arguments):
+    """The exit code, and what went to each stream."""
+    out, errors = StringIO(), StringIO()
+    with redirect_stdout(out), redirect_stderr(errors), pytest.raises(SystemExit) as stop:
+        main(list(map(str, arguments)))
+    return stop.value.code, out.getvalue(), errors.getvalue()
+
+
 def gpukin(*arguments):
     """Runs a command that must succeed, and gives what it printed."""
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 0, result.output
-    return result.output
+    code, out, errors = run(*arguments)
+    assert code == 0, errors
+    return out
 
 
 def refused(*arguments):
     """Runs a command that must stop with one message and no output, and gives the message."""
-    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
-    assert result.exit_code == 1, result.output
-    assert result.stderr.count("Error: ") == 1
+    code, out, errors = run(*arguments)
+    assert (code, out, errors.count("Error: ")) == (1, "", 1), errors
     if "-o" in arguments:
         assert not Path(arguments[arguments.index("-o") + 1]).exists()
-    return result.stderr
+    return errors
 
 
 def save_image(path, values, affine=AFFINE):

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from gpukin import Status
+from gpukin.cli.commands import COMMANDS
 from tests import truth
 from tests.files.study import (
     AFFINE,
@@ -16,6 +17,7 @@ from tests.files.study import (
     load_table,
     numbers,
     only,
+    run,
     save_image,
     save_table,
     save_tacs,
@@ -110,3 +112,13 @@ def test_the_real_slice(data, tmp_path, compiled):
     ok = load_image(only(out, "*dseg.nii.gz")) == Status.OK
     assert ok.sum() > 5000
     np.testing.assert_allclose(1 + fit[ok], 1 + twin[ok], 1e-3)
+
+
+@pytest.mark.parametrize("name", ["", *COMMANDS])
+def test_every_command_has_help(name):
+    assert gpukin(*name.split(), "--help").startswith(f"usage: gpukin {name}")
+
+
+def test_a_mistyped_command_or_option():
+    assert "Did you mean fit?" in run("fitt")[2]
+    assert run("doctor", "--bakend", "cpu")[0] == 2

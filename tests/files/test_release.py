@@ -118,6 +118,8 @@ def test_several_blocks_from_events_equal_the_option(scans, tmp_path):
                 scans,
                 tmp_path / str(i),
                 *options,
+                "--onsets",
+                "-2:2:3",
                 "--peaks",
                 "2:8:4",
                 "--no-report",

@@ -8,9 +8,7 @@ import time
 
 import numpy as np
 import pytest
-from typer.testing import CliRunner
 
-from gpukin.cli.main import app
 from tests import truth
 from tests.files.study import (
     Study,
@@ -20,6 +18,7 @@ from tests.files.study import (
     numbers,
     only,
     refused,
+    run,
     save_image,
     save_sidecar,
     save_tacs,
@@ -112,10 +111,10 @@ def test_a_bad_scan_stops_no_other_and_a_rerun_redoes_only_what_changed(raw, tmp
     bad = only(raw, "sub-03*_pet.nii.gz")
     good = bad.read_bytes()
     bad.write_bytes(good[:2000])
-    result = CliRunner().invoke(app, list(map(str, command)))
-    assert result.exit_code == 1
-    assert "11 fitted, 0 skipped as done already, 1 failed" in result.stderr
-    assert "sub-03_ses-a_desc-preproc_pet.nii.gz: the file is truncated" in result.stderr
+    code, _, errors = run(*command)
+    assert code == 1
+    assert "11 fitted, 0 skipped as done already, 1 failed" in errors
+    assert "sub-03_ses-a_desc-preproc_pet.nii.gz: the file is truncated" in errors
     assert "sub-03_ses-a_desc-preproc_pet_srtm2 has no results" in gpukin(
         "bids", raw, tmp_path / "out", "group"
     )

@@ -1,0 +1,28 @@
+"""Each model away from its usual size: the time per value, over that at 33 x 1,000,000."""
+
+from functools import partial
+
+from benchmarks import cases
+from benchmarks.timing import Row, best
+
+
+def run(names):
+    for name in names:
+        usual = _per_voxel(name, 33, cases.voxels(name))
+        ratios = {
+            f"{n} frames": _per_voxel(name, n, cases.voxels(name) * 10 // n) / n / (usual / 33)
+            for n in (14, 90, 356)
+        }
+        if usual < 1e-7:
+            ratios["10 million voxels"] = _per_voxel(name, 33, 10**7) / usual
+        worst = max(ratios, key=ratios.get)
+        small = f"100 voxels in {1e5 * _per_voxel(name, 33, 100):.2f} ms"
+        note = "; ".join([*(f"{what} {ratio:.2f}" for what, ratio in ratios.items()), small])
+        yield Row(f"{name}, at worst", ratios[worst], "x", note=note)
+
+
+def _per_voxel(name, frames, count):
+    frames = cases.frames_of(frames)
+    model, tacs = cases.model(name, frames), cases.curves(name, frames, count)
+    cases.check(model, tacs[:300], "auto")
+    return best(partial(model.fit, tacs), 0.2) / count

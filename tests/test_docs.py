@@ -1,0 +1,46 @@
+"""Runs each page's `python` and `sh` blocks, in order. `$DATA` is the folder of real data."""
+
+import re
+import shlex
+from pathlib import Path
+from unittest.mock import patch
+
+import pytest
+
+from gpukin.models.registry import MODELS, PARAMETERS
+from tests.files.study import gpukin
+
+ROOT = Path(__file__).parents[1]
+PAGES = {page.name: page.read_text(encoding="utf-8") for page in sorted(ROOT.glob("docs/*.md"))}
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+
+
+@pytest.mark.parametrize("page", [name for name, text in PAGES.items() if BLOCK.search(text)])
+def test_examples_run(page, tmp_path, monkeypatch, request):
+    monkeypatch.chdir(tmp_path)
+    scope = {}
+    with patch.dict(MODELS), patch.dict(PARAMETERS):
+        for language, code in BLOCK.findall(PAGES[page]):
+            if language == "python":
+                exec(code, scope)
+                continue
+            if "$DATA" in code:
+                code = code.replace("$DATA", shlex.quote(str(request.getfixturevalue("data"))))
+            for line in code.replace("\\\n", "").splitlines():
+                assert gpukin(*shlex.split(line)[1:])
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for target, anchor in re.findall(
+            r"\]\(([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")
+        ):
+            path = page.parent / target if target else page
+            assert path.exists(), (page, target)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+                assert anchor in [one.lower().replace(" ", "-") for one in headings], (page, anchor)
+
+
+def test_every_model_is_described():
+    assert [name for name in MODELS if f"`{name}`" not in PAGES["models.md"]] == []
