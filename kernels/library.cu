@@ -1,17 +1,18 @@
 // The member of a family that fits best:  curve = fixed * column + amplitude * member(rate).
-// Sweeps a grid, then, if REFINE, finds the best rate between the winner's neighbours.
+// Sweeps a grid, then, if REFINE, where the grid is even, finds the best rate between the winner's neighbours.
 // Coefficients: fixed, amplitude, rate.
 
 struct alignas(16) Design {
     Family family;
     float grid[BATCHES][SWEPT][BATCH];  // members' first coordinates
-    float places[BATCHES][BATCH];       // their positions, ascending
+    float numbers[BATCHES][BATCH];      // of the members, ascending in position
+    float members[POINTS][MEMBER];      // each as a Member, then its position
     float spacing;                      // the widest step between positions
 };
 
-// The score of a unit member is its dot product with the curve; its square is what it explains.
+// Gives the best member's number. A score is a dot product, and its square is what it explains.
 DEVICE real sweep(const Design& design, const Reduced& curve, real& sign) {
-    real best = splat(0.f), position = splat(-1.f);
+    real best = splat(0.f), number = splat(0.f);
     sign = splat(1.f);
     UNROLL_BY(1) for (int batch = 0; batch < BATCHES; ++batch) {
         real scores[BATCH];
@@ -20,11 +21,11 @@ DEVICE real sweep(const Design& design, const Reduced& curve, real& sign) {
             const real merit = NONNEGATIVE ? scores[k] : magnitude(scores[k]);
             const mask better = merit > best;
             best = larger_size(best, merit);
-            position = select(better, splat(design.places[batch][k]), position);
+            number = select(better, splat(design.numbers[batch][k]), number);
             if (!NONNEGATIVE) sign = select(better, scores[k], sign);
         }
     }
-    return position;
+    return number;
 }
 
 // Newton's method on the score's derivative, which float32 resolves far better than the flat top
@@ -65,10 +66,20 @@ DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
     const Family& family = design.family;
     Reduced reduced = reduce(family, curve);
     Solution solution{};
-    real sign, position = sweep(design, reduced, sign);
-    if (REFINE) flag(solution, refine(design, reduced, sign, position), NOT_CONVERGED);
-
-    const Member member = member_at(family, position);
+    real sign, position;
+    const real number = sweep(design, reduced, sign);
+    Member member;
+    if (REFINE) {
+        position = number * design.spacing - 1.f;
+        position = select(number == float(POINTS - 1), splat(1.f), position);
+        flag(solution, refine(design, reduced, sign, position), NOT_CONVERGED);
+        member = member_at(family, position);
+    } else {
+        real row[MEMBER];
+        gather(row, design.members, number);
+        UNROLL for (int j = 0; j < RANK; ++j) member.unit[j] = row[j];
+        member.inverse_length = row[RANK], member.lean = row[RANK + 1], position = row[RANK + 2];
+    }
     real score = dot(member.unit, reduced.z);
     if (NONNEGATIVE) score = larger(score, splat(0.f));
     subtract(reduced.z, score, member.unit);

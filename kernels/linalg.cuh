@@ -26,15 +26,20 @@ DEVICE real remove_part(real (&from)[N], const real (&vector)[N], real inverse_s
 template <bool ROLLED = false, int ROWS, int N, class Vector>
 DEVICE void project(const float (&table)[ROWS][N], const Vector& vector, real (&out)[N]) {
     constexpr int BLOCKS = (N + SUMS - 1) / SUMS, WIDTH = (N + BLOCKS - 1) / BLOCKS;
+    constexpr int WAYS = WIDTH > 4 ? 1 : WIDTH > 2 ? 2 : 4;  // few columns take rows in turns
     UNROLL for (int first = 0; first < N; first += WIDTH) {
-        real sums[WIDTH] = {};
-        UNROLL_ROWS((ROLLED ? 1000 : ROWS)) for (int r = 0; r < ROWS; ++r) {
-            UNROLL for (int j = 0; j < WIDTH; ++j) {
-                if (first + j < N) sums[j] += table[r][first + j] * vector[r];
+        real sums[WAYS][WIDTH] = {};
+        UNROLL_ROWS((ROLLED ? 1000 : ROWS)) for (int row = 0; row < ROWS; row += WAYS) {
+            UNROLL for (int way = 0; way < WAYS; ++way) {
+                UNROLL for (int j = 0; j < WIDTH; ++j) {
+                    const int r = row + way;
+                    if (r < ROWS && first + j < N) sums[way][j] += table[r][first + j] * vector[r];
+                }
             }
         }
         UNROLL for (int j = 0; j < WIDTH; ++j) {
-            if (first + j < N) out[first + j] = sums[j];
+            UNROLL for (int way = 1; way < WAYS; ++way) sums[0][j] += sums[way][j];
+            if (first + j < N) out[first + j] = sums[0][j];
         }
     }
 }

@@ -7,12 +7,6 @@ struct alignas(16) Quadrature {
     float before[FRAMES];   // `carried` ahead of the first fitted frame, then 0
 };
 
-DEVICE real area_before(const Quadrature& rule, const real (&curve)[FRAMES]) {
-    real area = splat(0.f);
-    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) area += rule.before[f] * curve[f];
-    return area;
-}
-
 // Turns a drive into the curve = drive - rate * integral(curve), from the first fitted frame on.
 DEVICE void invert(const Quadrature& rule, real rate, real area, real (&curve)[FRAMES]) {
     real previous = splat(0.f);

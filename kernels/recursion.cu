@@ -1,6 +1,6 @@
 // Weighted least squares between a curve and the solution of
 //     model = gain * drive - rate * integral(model)
-// from the first fitted frame on, where the integral starts from the curve's own.
+// from the FIRST fitted frame on, where the integral starts from the curve's own.
 // The gain is linear given the rate, so the search is for a zero of one derivative, in log(rate).
 // Coefficients: gain, rate, and the integral carried into the first fitted frame.
 
@@ -21,8 +21,7 @@ template <bool DERIVATIVE>
 DEVICE Trial evaluate(const Design& design, const real (&curve)[FRAMES], real area, real rate) {
     const Quadrature& rule = design.rule;
     real forced_area = splat(0.f), carried_area = area, ff = splat(0.f), fy = ff, yy = ff;
-    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
-        if (rule.before[f] != 0.f) continue;
+    UNROLL_FRAMES for (int f = FIRST; f < FRAMES; ++f) {
         const real damp = 1.f / (1.f + rate * rule.own[f]);
         const real forced = (design.drive[f] - rate * forced_area) * damp;
         const real carried = -rate * damp * carried_area, rest = curve[f] - carried;
@@ -41,8 +40,7 @@ DEVICE Trial evaluate(const Design& design, const real (&curve)[FRAMES], real ar
 
     real change_area = splat(0.f), fc = splat(0.f), fr = fc;
     forced_area = splat(0.f);
-    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
-        if (rule.before[f] != 0.f) continue;
+    UNROLL_FRAMES for (int f = FIRST; f < FRAMES; ++f) {
         const real damp = 1.f / (1.f + rate * rule.own[f]);
         const real forced = (design.drive[f] - rate * forced_area) * damp;
         const real model = (trial.gain * design.drive[f] - rate * area) * damp;
@@ -63,7 +61,8 @@ DEVICE Trial evaluate(const Design& design, const real (&curve)[FRAMES], real ar
 }
 
 DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
-    const real area = area_before(design.rule, curve);
+    real area = splat(0.f);
+    UNROLL_FRAMES for (int f = 0; f < FIRST; ++f) area += design.rule.carried[f] * curve[f];
     const float lowest = design.starts[0], highest = design.starts[STARTS - 1];
     real position = splat(lowest), least = splat(3e38f);
     UNROLL_BY(1) for (int k = 0; k < STARTS; ++k) {

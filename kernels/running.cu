@@ -7,9 +7,10 @@ struct alignas(16) Design {
 
 DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
     Solution solution{};
-    if (LATE) solution.coefficient[COLUMNS + 1] = area_before(design.running.rule, curve);
     real integral[FRAMES];
-    report(design.running, regress(design.running, curve, integral), solution);
+    const Regression fit = regress(design.running, curve, integral);
+    report(design.running, fit, solution);
+    solution.coefficient[COLUMNS + 1] = fit.before;
     return solution;
 }
 

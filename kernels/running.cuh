@@ -15,14 +15,20 @@ struct Regression {
     real along[COLUMNS], integral_along[COLUMNS];  // of the weighted curve and its integral
     real spread;                                   // what is left of the integral's squares
     real rate, explained, rss;
+    real before;  // the integral carried into the FIRST fitted frame
 };
 
 // Leaves the weighted residual in `curve`, and in `integral` its part beyond the columns.
 DEVICE Regression regress(const Running& design, real (&curve)[FRAMES], real (&integral)[FRAMES]) {
     // Each loop feeds several independent sums, which hides the latency of any one.
     Regression fit{};
-    real area = splat(0.f), previous = area, overlap = area;
-    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+    real previous = splat(0.f), overlap = previous;
+    UNROLL_FRAMES for (int f = 0; f < FIRST; ++f) {
+        fit.before += design.rule.carried[f] * (previous = curve[f]);
+        curve[f] = integral[f] = splat(0.f);
+    }
+    real area = fit.before;
+    UNROLL_FRAMES for (int f = FIRST; f < FRAMES; ++f) {
         const real value = curve[f], carried = LAGGED ? area + design.rule.lag[f] * previous : area;
         integral[f] = design.root_weight[f] * (carried + design.rule.own[f] * value);
         area += design.rule.carried[f] * value;
@@ -33,7 +39,7 @@ DEVICE Regression regress(const Running& design, real (&curve)[FRAMES], real (&i
             fit.integral_along[j] += design.basis[f][j] * integral[f];
         }
     }
-    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+    UNROLL_FRAMES for (int f = FIRST; f < FRAMES; ++f) {
         UNROLL for (int j = 0; j < COLUMNS; ++j) {
             curve[f] -= design.basis[f][j] * fit.along[j];
             integral[f] -= design.basis[f][j] * fit.integral_along[j];
@@ -44,7 +50,7 @@ DEVICE Regression regress(const Running& design, real (&curve)[FRAMES], real (&i
     const mask singular = !(fit.spread > RESOLUTION * dot(fit.integral_along, fit.integral_along));
     fit.rate = select(singular, not_a_number(), -overlap / fit.spread);
     fit.explained = -fit.rate * overlap;
-    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) curve[f] += fit.rate * integral[f];
+    UNROLL_FRAMES for (int f = FIRST; f < FRAMES; ++f) curve[f] += fit.rate * integral[f];
     fit.rss = resolved(dot_curves(curve, curve), dot(fit.along, fit.along));
     return fit;
 }

@@ -27,11 +27,11 @@ struct Active {
 DEVICE mask advance(const float (*columns)[RANK], real penalty, mask moving, Active& set,
                     real (&residual)[RANK], mask& stalled) {
     real q[ACTIVE][RANK], overlap[ACTIVE][ACTIVE], inverse_square[ACTIVE], push[ACTIVE], target[ACTIVE];
-    UNROLL for (int k = 0; k < ACTIVE; ++k) {
+    UNROLL_ROWS(ACTIVE) for (int k = 0; k < ACTIVE; ++k) {
         const mask used = set.column[k] != UNUSED;
         gather(q[k], columns, set.column[k]);
         push[k] = select(used, penalty, splat(0.f));
-        UNROLL for (int i = 0; i < k; ++i) {
+        UNROLL_ROWS(ACTIVE) for (int i = 0; i < k; ++i) {
             overlap[i][k] = remove_part(q[k], q[i], inverse_square[i]);
             push[k] -= overlap[i][k] * push[i];
         }

@@ -75,6 +75,11 @@ def prepare_blood(
             plasma = merge([plasma, *_by_recording(derived, recordings)]) or plasma
         parent = plasma
         if fractions := merge([one.parent_fraction for one in recordings]):
+            if fractions.time[-1] < plasma.time[-1] / 10:
+                raise InputError(
+                    f"metabolite_parent_fraction ends at {fractions.time[-1]:.3g} min but plasma "
+                    f"at {plasma.time[-1]:.3g} min. Check that its times are seconds."
+                )
             fraction = fit("parent fraction", fractions, parent_fit, shapes.PARENT_FITS)
             parent = Series(plasma.time, plasma.values * fraction(plasma.time))
             if parent_fit == "interpolate" and plasma.time[-1] > fractions.time[-1] + 1:
@@ -85,6 +90,10 @@ def prepare_blood(
             notes.append("There is no parent fraction, so plasma is not corrected for metabolites.")
 
     InputFunction(parent.time, parent.values).require_peak()
+    if whole and not 1 / 20 < (apart := parent.values.max() / whole.values.max()) < 20:
+        raise InputError(
+            f"plasma peaks {apart:.3g} times as high as whole blood. State both units."
+        )
     shape = fit("input", parent, input_fit, shapes.INPUT_FITS)
     time = np.union1d(parent.time, whole.time[whole.time < parent.time[-1]] if whole else [])
     if input_fit != "interpolate":

@@ -48,10 +48,12 @@ class InputFunction:
 
     def require_peak(self) -> None:
         """Refuse samples that begin too late to integrate from the injection."""
-        first, share = self.time[0], self.plasma[0] / self.plasma.max()
-        if (first > 0.75 and share > 0.95) or (first > 2 and share > 0.5):
+        arrival = int(np.argmax(self.plasma > 0.1 * self.plasma.max()))
+        first, share = self.time[arrival], self.plasma[arrival] / self.plasma.max()
+        unseen = first - (self.time[arrival - 1] if arrival else 0)
+        if (unseen > (1.25 if arrival else 0.75) and share > 0.95) or (unseen > 2 and share > 0.5):
             raise InputError(
-                f"the first plasma sample is at {first:.3g} min and already near the highest, so "
+                f"plasma is first seen at {first:.3g} min, already near its highest, so "
                 "the peak is missing. Add the early samples, such as the autosampler's file."
             )
 

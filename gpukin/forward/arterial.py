@@ -17,6 +17,8 @@ def blood_curves(blood: InputFunction, until: float) -> tuple[Curve, Curve | Non
             f"the blood samples end at {blood.time[-1]:.4g} min, too early to extrapolate to the "
             f"scan's end at {until:.4g} min. Check their time unit, or fit fewer frames."
         )
+    if blood.time[-1] > max(20 * until, 1000):
+        raise InputError(f"the blood samples last {blood.time[-1]:g} min. Give times in minutes.")
     blood = blood.anchored()
     plasma = Curve.linear(*extended(blood.time, blood.plasma, until))
     if blood.whole_blood is None:

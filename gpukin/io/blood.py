@@ -29,6 +29,8 @@ class BloodFile:
     recording: Recording
     sidecar: Sidecar
     has_units: bool
+    promises_fraction: bool
+    """Whether it says that a parent fraction was measured."""
 
 
 def read_blood(
@@ -64,22 +66,14 @@ def read_blood(
                         _check_fractions(series.time, values)
                     else:
                         values = series.values * conversion(stated or unit_of(header), units)
+                        _check_activities(series.time, values)
                         has_units &= bool(stated or unit_of(header))
                 found[name] = Series(series.time, values)
         if not found:
             wanted = ", ".join(names[0] for names in _COLUMNS.values())
             raise InputError(f"it has no values in any column named {wanted}.")
-        promised = sidecar.fields.get("MetaboliteAvail", bool(headers["parent_fraction"]))
-        if (
-            promised is True
-            and "plasma" in found
-            and not found.keys() & {"parent_fraction", "parent_plasma"}
-        ):
-            raise InputError(
-                "column metabolite_parent_fraction has no values. Fill it in; or, if plasma needs "
-                "no correction, set MetaboliteAvail to false in the file's JSON."
-            )
-    return BloodFile(Recording(**found), sidecar, has_units)
+    promised = sidecar.fields.get("MetaboliteAvail", bool(headers["parent_fraction"])) is True
+    return BloodFile(Recording(**found), sidecar, has_units, promised)
 
 
 def usual_blood_units(path: Path) -> str | None:
@@ -112,6 +106,16 @@ def _series(table: Table, clock: str, time: Array, header: str) -> Series:
     return Series(time[rows], values[rows])
 
 
+def _check_activities(time: Array, values: Array) -> None:
+    if not values.max() > 0:
+        raise InputError("it is never above 0. Write n/a where it was not measured.")
+    lone = (values == 0) & (np.diff(time, prepend=time[0]) > 0.5)
+    for at in time[lone & (time > time[np.argmax(values)])]:
+        raise InputError(
+            f"it is 0 at {at:.3g} min, after the peak. Write n/a where it was not measured."
+        )
+
+
 def _check_fractions(time: Array, values: Array) -> None:
     if values.max() > 1.1:
         cause = "so it looks like percent" if values.max() > 2 else "which is well over 1"
@@ -122,10 +126,12 @@ def _check_fractions(time: Array, values: Array) -> None:
             f"it rises from {values[0]:.2g} to {values[-1]:.2g}, so it looks like the metabolites' "
             "fraction. Give the parent's, which falls from 1."
         )
-    later = np.maximum.accumulate(values[::-1])[::-1]
-    for at in time[(values <= 0) & (later > 0.05)]:
+    zero = (values <= 0) & (np.maximum.accumulate(values[::-1])[::-1] > 0.05)
+    zero[1:] |= (values[1:] <= 0) & (values[:-1] > 0.1)
+    one = (values == 1) & (np.minimum.accumulate(values) < 0.8) & (time > 5)
+    for at, value in zip(time[zero | one], values[zero | one], strict=True):
         raise InputError(
-            f"it is 0 at {at:.3g} min but not later. Write n/a where it was not measured."
+            f"it jumps to {value:g} at {at:.3g} min. Write n/a where it was not measured."
         )
     if not values.max() > 0:
         raise InputError("it is always 0. Write n/a where it was not measured.")

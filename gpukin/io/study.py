@@ -10,7 +10,7 @@ from pathlib import Path
 from gpukin.core.errors import InputError
 from gpukin.io.bids import entities, is_image, stem
 
-_OF_SCAN = ("sub", "ses", "task", "trc", "acq", "rec", "run", "space", "res")
+_OF_SCAN = ("sub", "ses", "task", "trc", "acq", "rec", "run", "space", "res", "pvc")
 """The entities that tell scans and their grids apart. Others tell files of one scan apart."""
 _SKIPPED = ("derivatives", "sourcedata", "code", "anat", "figures", "log")
 
@@ -53,6 +53,7 @@ class Study:
         ]
         on_grid = [p for p in found if is_image(p) and _grid(p) == _grid(scan)] * is_image(scan)
         found = self._nearest(on_grid or [p for p in found if not is_image(p)])
+        found = [p for p in found if "pvc" in labels_of(p)] or found
         if len(found) > 1:
             raise InputError(
                 f"{scan}: {parts} could be {' or '.join(p.name for p in found)}. Give more of its "

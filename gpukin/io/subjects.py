@@ -43,8 +43,16 @@ def require_once(table: Table, keys: Sequence[Hashable], what: str) -> None:
 
 def participants(table: Table) -> list[str]:
     """As written, except that `sub-01` and `01` are one participant, spelt as first met."""
+    return _spelt_once(table.texts(*PARTICIPANT), "sub-")
+
+
+def sessions(table: Table) -> list[str]:
+    return _spelt_once(table.texts(*SESSION), "ses-")
+
+
+def _spelt_once(names: list[str], prefix: str) -> list[str]:
     spelling: dict[str, str] = {}
-    return [spelling.setdefault(one.removeprefix("sub-"), one) for one in table.texts(*PARTICIPANT)]
+    return [spelling.setdefault(name.removeprefix(prefix), name) for name in names]
 
 
 def pair_sessions(
@@ -67,6 +75,10 @@ def pair_sessions(
     unpaired = [participant for participant, found in own.items() if len(found) < 2]
     notes = [f"Left out as unpaired, with a session missing: {', '.join(unpaired)}."] * bool(
         unpaired
+    )
+    kinds = sorted({f"{test} with {retest}" for (_, test), (_, retest) in pairs})
+    notes += [f"Sessions are paired in {len(kinds)} ways: {'; '.join(kinds[:5])}."] * (
+        len(kinds) > 1
     )
     if len(pairs) < 2:
         raise InputError(

@@ -50,8 +50,8 @@ class ArterialModel(Model):
         self._weigh(frames, weights, getattr(self, "tstar", None))
         if not isinstance(blood, InputFunction):
             raise InputError(f"blood must be a gpukin.InputFunction, not {type(blood).__name__}.")
-        blood.require_peak()
         self.blood, (self._plasma, whole) = blood, blood_curves(blood, frames.end[-1])
+        blood.require_peak()
         self.free_fraction = _checked(free_fraction)
         self.vb = self._checked_vb(vb, whole is not None)
         self._whole = whole.frame_means(frames) if whole else np.zeros(len(frames))

@@ -140,6 +140,11 @@ class LpNtPET(ReferenceModel):
             raise InputError(f"the library must have 1 to {MAX_RESPONSES} responses.")
         if not (np.isfinite(onsets).all() and (peaks > 0).all() and (sharpness > 0).all()):
             raise InputError("onsets must be finite, and peaks and sharpness positive.")
+        if onsets.min() > 15 or peaks.min() > 30:
+            raise InputError(
+                "onsets count from the task's start, and peaks from the onset: these are far too "
+                "late."
+            )
         grid = np.array(list(product(onsets, peaks, sharpness)))
         shapes = (partial(self._response, *one) for one in grid)
         responses = np.array([frame_means(self.frames, shape) for shape in shapes])

@@ -77,9 +77,13 @@ class Denoiser:
         """
         xp, data = library(image), image.T
         edges = np.linspace(0, len(data), min(4, len(data)) + 1).astype(int).tolist()
-        periods = xp.nan_to_num(
-            xp.stack([data[a:b].mean(axis=0) for a, b in pairwise(edges)]), posinf=0, neginf=0
-        )
+        periods = xp.stack([data[a:b].mean(axis=0) for a, b in pairwise(edges)])
+        if not (good := xp.isfinite(periods)).all():  # a hole would shift the clusters everywhere
+            near = [
+                smooth(one, [0, 2, 2, 2])
+                for one in (xp.where(good, periods, 0), good.astype(np.float32))
+            ]
+            periods = xp.where(good, periods, near[0] / xp.maximum(near[1], 1e-6))
         points = to_host(smooth(periods, [0, *self._widths[1:] / 2]))
         kind = k_means(points.reshape(len(points), -1).T, _CLUSTERS).reshape(points.shape[1:])
         mean = to_host(periods.mean(axis=0))

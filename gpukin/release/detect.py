@@ -7,6 +7,7 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, suggest
 from gpukin.engine.task import Progress
+from gpukin.models.ntpet import LpNtPET
 from gpukin.models.null import Noise, p_from_null, residual_basis
 from gpukin.release.denoise import Denoiser
 from gpukin.release.rsd import RSD, Detection
@@ -66,6 +67,7 @@ class Detector:
         same grid, with its own reference; or else `null_scans` simulated ones, denoised alike.
         """
         model, backend = self.rsd.model, self.rsd.backend
+        image = _without_dropouts(image, mask, model)
         smooth, regions = self._denoised(image)
         curves = smooth[mask]
         found, fit = METHODS[self.method](self.rsd, curves), model.fit(curves, backend)
@@ -121,7 +123,11 @@ class Detector:
         model = self.rsd.model
         basis = residual_basis(model.frames, model.reference, model.task)
         noise, baseline = Noise.of(image[mask], model.weights, basis), np.array(smooth, np.float32)
-        baseline[mask] = self.rsd.restored(smooth[mask])
+        if self.method == "lp-ntpet":  # noise left in a baseline would shrink its t statistic
+            fall = _MODEL_ERROR / 100 * model.task.predictor(model.frames)
+            baseline[mask], allowance = self.rsd.joint(smooth[mask]).baseline * (1 - fall), 0.0
+        else:
+            baseline[mask], allowance = self.rsd.restored(smooth[mask]), _MODEL_ERROR
         drawn = np.ones_like(mask) if self.denoiser else mask
         raw, null = np.nan_to_num(image[drawn], posinf=0, neginf=0), []
         for number in range(null_scans(int(mask.sum()))):
@@ -130,5 +136,16 @@ class Detector:
             null.append(self._statistic(self._denoised(scan, regions)[0][mask]))
             if progress:
                 progress(1)
-        allowance = 0 if self.method == "lp-ntpet" else _MODEL_ERROR
         return np.array(null) + allowance, noise.relative_level(image[mask])
+
+
+def _without_dropouts(image: Array, mask: Array, model: LpNtPET) -> Array:
+    """A voxel that leaves the field of view would pass for release, so it becomes NaN."""
+    late = np.flatnonzero(model.frames.start > 3)
+    zero = image[mask][:, late] == 0
+    zero &= ~zero.all(axis=1, keepdims=True)
+    for frame in late[zero.mean(axis=0) > 0.9]:
+        raise InputError(f"frame {frame + 1} is 0 throughout the mask. Remove it, or repair it.")
+    gone = np.zeros_like(mask)
+    gone[mask] = (zero[:, 1:] & zero[:, :-1]).any(axis=1)
+    return np.where(gone[..., None], np.float32(np.nan), image) if gone.any() else image

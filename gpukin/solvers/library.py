@@ -27,7 +27,8 @@ class Library(FamilySolver):
         swept = family.rank_for(3e-3) if self._refine else None
         self.tables = family.tables(self.freedom) | {
             "grid": batched(self._grid[:, :swept]).swapaxes(1, 2),
-            "places": batched(self._places),
+            "numbers": batched(np.arange(len(self._places))),
+            "members": np.vstack([*family.member_at(self._places), self._places]).T,
             "spacing": self._spacing,
         }
         self.switches = {

@@ -27,7 +27,7 @@ class Recursion(Solver):
         self.weights, self._drive, self._quadrature = weights, drive[:, None], quadrature
         self.require_freedom()
         self._starts = np.log(np.geomspace(*rates, _STARTS))
-        self.switches = {"COEFFICIENTS": 3, "ITERATIONS": _ITERATIONS}
+        self.switches = {"COEFFICIENTS": 3, "FIRST": quadrature.first, "ITERATIONS": _ITERATIONS}
         self.tables = {
             "drive": drive,
             "weight": weights,

@@ -57,7 +57,7 @@ class Running(Solver):
             )
         self.switches = {
             "COEFFICIENTS": len(self._unmix) + 2,
-            "LATE": quadrature.first > 0,
+            "FIRST": quadrature.first,
             "LAGGED": bool(quadrature.lag.any()),
         }
         self.tables = {

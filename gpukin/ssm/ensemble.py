@@ -143,6 +143,7 @@ class SSMEnsemble(ClassifierMixin, _OnPatterns):  # type: ignore[misc]
         batches = [seeds[first : first + _SEEDS_AT_ONCE] for first in seeds[::_SEEDS_AT_ONCE]]
         self.members_ = [member for batch in run(work, batches) for member in batch]
 
+        self.levels_ = np.quantile(mean_levels(X), [0, 1], axis=0)
         self.patterns_, offsets, count = {}, [], len(self.pairs_)
         for i, (name, one) in enumerate(profiles.items()):
             own = [
@@ -180,6 +181,11 @@ class SSMEnsemble(ClassifierMixin, _OnPatterns):  # type: ignore[misc]
     def _vote(self, X: Any) -> tuple[Array, Array]:
         scores, voters = self.scores(X), self.voters_[COMBINED]
         return voters.vote(scores, voters.sizes[self.size])
+
+
+def mean_levels(X: Any) -> Array:
+    """(subjects, image types)"""
+    return np.column_stack([values.mean(axis=1) for values in _fields(X).values()])
 
 
 def _fields(X: Any) -> dict[str, Array]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
-from gpukin.ssm.ensemble import COMBINED, SSMEnsemble
+from gpukin.ssm.ensemble import COMBINED, SSMEnsemble, mean_levels
 from gpukin.ssm.patterns import express, log_profiles
 from gpukin.ssm.preparation import Preparation
 from gpukin.ssm.voting import Voters
@@ -27,6 +27,8 @@ class Prediction:
     """(subjects, classes): shares."""
     scores: Array
     """(subjects, features): z-scores, as the mean over all the members."""
+    unusual: Array
+    """Whether a map's level, or a score, lies far outside those of the training subjects."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,7 @@ class Trained:
             "rules": rules,
             "offsets": ensemble.offsets_,
             "quantiles": np.array(spread),
+            "levels": ensemble.levels_,
         }
         for i, (name, patterns) in enumerate(ensemble.patterns_.items()):
             by_member = patterns.reshape(ensemble.seeds, count, -1)
@@ -90,7 +93,14 @@ class Trained:
                         about,
                         {
                             name: file[name]
-                            for name in ("affine", "rules", "offsets", "quantiles", *parts)
+                            for name in (
+                                "affine",
+                                "rules",
+                                "offsets",
+                                "quantiles",
+                                "levels",
+                                *parts,
+                            )
                         },
                     )
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
@@ -118,8 +128,12 @@ class Trained:
             means.append(express(profiles, arrays[f"mean{i}"]))
         scores = (np.concatenate(chosen, axis=2) + arrays["offsets"][: len(rules)]).swapaxes(0, 1)
         winners, votes = Voters(rules, np.empty(0)).vote(scores, len(rules))
-        return Prediction(
-            np.array(about["classes"])[winners],
-            votes,
-            np.hstack(means) + arrays["offsets"].mean(axis=0),
+        typical, (least, most) = np.hstack(means) + arrays["offsets"].mean(axis=0), arrays["levels"]
+        low, high, levels = (
+            arrays["quantiles"].min((0, 1)),
+            arrays["quantiles"].max((0, 1)),
+            mean_levels(records),
         )
+        unusual = (np.abs(typical - (low + high) / 2) > 1.5 * (high - low)).any(axis=1)
+        unusual |= ((levels < least / 1.5) | (levels > most * 1.5)).any(axis=1)
+        return Prediction(np.array(about["classes"])[winners], votes, typical, unusual)

@@ -40,6 +40,12 @@ class Arterial:
                 f.sidecar.fields.get("DispersionCorrected") is True for f in files
             ):
                 raise InputError("DispersionCorrected is true already. Leave out --dispersion.")
+            corrected = any(f.recording.parent_fraction or f.recording.parent_plasma for f in files)
+            if not corrected and any(file.promises_fraction for file in files):
+                raise InputError(
+                    "column metabolite_parent_fraction has no values. Fill it in; or, if plasma "
+                    "needs no correction, set MetaboliteAvail to false in the file's JSON."
+                )
             prepared = prepare_blood(
                 [file.recording for file in files],
                 options.parent_fit,

@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -60,7 +61,7 @@ def run_bids(
     folder: Path, out: Path, level: str, options: BidsOptions, stage: Stage = quietly
 ) -> list[str]:
     if one_of("participant", "group")(level) == "group":
-        return gather_study(out, options)
+        return gather_study(out, options, partial(_filtered, options))
     if not options.model:
         raise InputError(f"give --model: {', '.join(MODELS)}.")
     _require_own(out, folder)
@@ -121,12 +122,7 @@ def _require_own(out: Path, folder: Path) -> None:
         )
 
 
-def _jobs(study: Study, out: Path, options: BidsOptions) -> Iterator[Job]:
-    assert options.model
-    scans = [
-        *study.scans(True) * (options.inputs != "curves"),
-        *study.scans(False) * (options.inputs != "images"),
-    ]
+def _filtered(options: BidsOptions, scans: list[Path]) -> list[Path]:
     for key, wanted in (("sub", options.participant_label), ("ses", options.session_label)):
         known = sorted({labels_of(scan).get(key, "") for scan in scans})
         chosen = {
@@ -137,6 +133,16 @@ def _jobs(study: Study, out: Path, options: BidsOptions) -> Iterator[Job]:
         for label in sorted(chosen - set(known)):
             raise InputError(f"there is no scan of {key}-{label}. {suggest(label, known)}")
         scans = [scan for scan in scans if not chosen or labels_of(scan).get(key) in chosen]
+    return scans
+
+
+def _jobs(study: Study, out: Path, options: BidsOptions) -> Iterator[Job]:
+    assert options.model
+    scans = [
+        *study.scans(True) * (options.inputs != "curves"),
+        *study.scans(False) * (options.inputs != "images"),
+    ]
+    scans = _filtered(options, scans)
     if not scans:
         raise InputError(f"{study.folders[0]}: found no scans of the kind asked for.")
     needs_blood = "blood" in arguments_of(MODELS[options.model])

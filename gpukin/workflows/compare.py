@@ -62,18 +62,19 @@ def compare_study(
     blood = any("blood" in arguments_of(kind) for kind in kinds)
     own = [options_for(scans[key], study, options, blood) for key in keys]
     for kind in kinds:
+        if arguments_of(kind).keys() & {"window", "task"}:
+            raise InputError(
+                f"{kind.label} gives none of {', '.join(OUTCOMES)}. Use `gpukin retest`."
+            )
         applicable(kind, replace(own[0], bootstrap=0))
 
     with output_to(out, options) as output:
         first = load_scan(scans[keys[0]], own[0], quietly)
         whole_scan = float(round(first.frames.end[-1]))
-        lengths = sorted(
-            set(
-                options.lengths
-                or [whole_scan - 10 * i for i in range(6) if 10 * i < whole_scan / 1.5]
-            ),
-            reverse=True,
-        )
+        steps = [whole_scan - 10 * i for i in range(6) if 10 * i < whole_scan / 1.5]
+        lengths = sorted(set(options.lengths or steps), reverse=True)
+        if lengths[0] < first.frames.mid[-1]:  # stability is judged against the whole scan
+            lengths.insert(0, whole_scan)
         results = [_Results() for _ in keys]
 
         def work(span: slice) -> None:

@@ -88,11 +88,16 @@ def group_files(
             return group_report(grid, mask, tests, curves, members, about)
 
         output.report("group", render)
+        made = {one.name for one in output.stage.iterdir()}
     lines = [
         f"{name}, {column}: {np.sum(p < 0.05):,} of {len(p):,} voxels have a corrected p under "
         "0.05."
         for (name, column), (_, p) in tests.items()
     ]
+    stale = [
+        one.name for one in sorted(folder.glob("group-*_statmap.nii.gz")) if one.name not in made
+    ]
+    lines += [f"From an earlier run, and not replaced: {', '.join(stale)}."] * bool(stale)
     return [*lines, output.last_line]
 
 

@@ -144,7 +144,7 @@ def _summary(analysis: Analysis) -> dict[str, Any]:
         **{
             key: one.value
             for key, one in analysis.settings.items()
-            if key in ("delay", "k2prime", "tstar", "VND")
+            if key in ("delay", "k2prime", "tstar", "VND", "vb") and one.value != "fit"
         },
     }
     return {

@@ -1,6 +1,7 @@
 """The group level of the BIDS app: one table, and an overview that points out unusual scans."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,10 @@ _LEAST_SPREAD = {"flagged (%)": 5, "delay": 3, "tstar": 5}
 """So that a trifle is not unusual in a very even study. Otherwise 5% of the median, and 0.02."""
 
 
-def gather_study(out: Path, options: RunOptions) -> list[str]:
-    logs = {path: read_json(path) for path in sorted((out / LOGS).glob("sub-*.json"))}
+def gather_study(
+    out: Path, options: RunOptions, choose: Callable[[list[Path]], list[Path]]
+) -> list[str]:
+    logs = {path: read_json(path) for path in choose(sorted((out / LOGS).glob("sub-*.json")))}
     if not any("Summary" in log for log in logs.values()):
         raise InputError(f"{out}: it holds no finished scans. Run the participant level first.")
     failed = [

@@ -188,6 +188,15 @@ def _find(source: Path, options: ReleaseOptions, stage: Stage) -> Findings:
 
     slice_axis = 2 - int(np.argmax(np.abs(grid.affine[2, :3])))
     core = (inside if options.edges == "keep" else without_edges(inside, slice_axis))[inside]
+    if core.mean() < 0.2:
+        scan.notes.append(
+            f"Only {core.sum()} voxels lie inside the mask's edge, so clusters may be missed. Try "
+            "--edges keep."
+        )
+    if lost := np.count_nonzero(np.isnan(release.maps["p"])):
+        scan.notes.append(
+            f"{lost:,} voxels have no result: they are empty, not finite, or drop to 0."
+        )
     if options.edges == "remove":
         release = replace(
             release, maps={k: np.where(core, v, np.nan) for k, v in release.maps.items()}

@@ -57,7 +57,7 @@ def protect_others(folder: Path, stage: Path, source: Path) -> None:
             if earlier != source.name:
                 raise InputError(
                     f"{sidecar}: these are results of {earlier}, which those of {source.name} "
-                    "would replace. Choose another output folder."
+                    "would replace. Fit each into a folder of its own."
                 )
 
 

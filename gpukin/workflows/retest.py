@@ -17,6 +17,7 @@ from gpukin.io.subjects import (
     pair_sessions,
     participants,
     require_once,
+    sessions,
 )
 from gpukin.io.table import Table, by_column, read_table, write_table
 from gpukin.retest.metrics import METRICS, retest_metrics
@@ -37,7 +38,7 @@ def retest_files(
 ) -> list[str]:
     with blame(path):
         table = read_table(path, *PARTICIPANT)
-        scans = list(zip(participants(table), table.texts(*SESSION), strict=True))
+        scans = list(zip(participants(table), sessions(table), strict=True))
         if maps := image_columns(table, path):
             require_once(table, scans, "the same participant and session")
         pairs, notes = pair_sessions(scans, options.session)
@@ -113,6 +114,7 @@ def _maps(
             values[index] = read_map(paths[row], grid)[mask]
             if progress:
                 progress(1)
+        values[values == 0] = np.nan  # as other tools fill what they did not fit
         parts = [retest_metrics(*values[..., span]) for span in spans(values.shape[-1], 1 << 15)]
         found = {
             name: np.concatenate([part[name] for part in parts], dtype=float) for name in METRICS

@@ -171,6 +171,7 @@ def predict_files(
             f"score_{name.replace(' ', '_')}": z
             for name, z in zip(about["features"], found.scores.T, strict=True)
         }
+        results["unusual"] = np.where(found.unusual, "true", "false").tolist()
         write_table(output.stage / "predictions.tsv", results)
         output.describe(
             "predictions",
@@ -185,7 +186,12 @@ def predict_files(
             )
             if progress:
                 progress(1)
-    return [f"Predictions for {len(people)} subjects, for research use only, are in {folder}"]
+    odd = ", ".join(np.array(people)[found.unusual])
+    notes = [f"Unlike any training subject, so check their maps and columns: {odd}."] * bool(odd)
+    return [
+        *notes,
+        f"Predictions for {len(people)} subjects, for research use only, are in {folder}",
+    ]
 
 
 def _read(path: Path) -> tuple[Table, list[str], dict[str, list[Path]]]:

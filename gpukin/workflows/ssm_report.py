@@ -125,6 +125,10 @@ def patient_page(trained: Trained, found: Prediction, row: int, name: str) -> st
     return render(
         f"Pattern scores of {name}",
         [f"Most like the group {found.classes[row]}."],
-        [_RESEARCH],
+        [
+            _RESEARCH,
+            *["These maps are unlike those of any training subject. Check them."]
+            * int(found.unusual[row]),
+        ],
         sections,
     )

@@ -107,7 +107,7 @@ class ndarray:
 
 
 _OPERATORS = """getitem setitem len float neg add radd iadd sub rsub isub mul rmul imul truediv
-    rtruediv itruediv abs matmul pow gt ge lt le and or invert"""
+    rtruediv itruediv abs bool int matmul pow gt ge lt le and or invert"""
 for _name in _OPERATORS.split():
     setattr(ndarray, f"__{_name}__", on_arrays(getattr(np.ndarray, f"__{_name}__")))
 

@@ -179,6 +179,10 @@ def test_a_sparse_parent_fraction_starts_at_one(scan):
         ("metabolite_parent_fraction", lambda f: 100 * f, "looks like percent"),
         ("metabolite_parent_fraction", lambda f: f * (MANUAL % 300 == 0), "n/a where it was not"),
         ("metabolite_parent_fraction", lambda f: ["n/a"] * len(f), "has no values"),
+        ("metabolite_parent_fraction", lambda f: f * (MANUAL < 3000), "jumps to 0"),
+        ("metabolite_parent_fraction", lambda f: np.where(MANUAL == 2400, 1, f), "jumps to 1"),
+        ("plasma_radioactivity", lambda p: p * (MANUAL != 1200), "0 at 20 min, after the peak"),
+        ("whole_blood_radioactivity", lambda b: 0 * b, "never above 0"),
         ("time", lambda t: np.r_[t[:5], t[3:-2]], "line 7, column time: 6 is not after"),
         ("plasma_radioactivity", lambda p: np.r_[p[:-1], -999], "far below zero"),
         ("plasma_radioactivity", lambda p: [*p[:-1], "<LOD"], "'<LOD' is not a number"),
@@ -189,6 +193,28 @@ def test_bad_blood_names_file_column_and_cause(scan, column, change, message):
     said = scan.refused()
     for part in ("recording-manual_blood.tsv: ", f"column {column}", message):
         assert part in said
+
+
+def test_a_parent_fraction_in_a_file_of_its_own(scan):
+    expected, scan.fields = scan.fit(), {"MetaboliteAvail": True}
+    own = {
+        "time": MANUAL,
+        "metabolite_parent_fraction": scan.columns.pop("metabolite_parent_fraction"),
+    }
+    np.testing.assert_allclose(scan.fit("--blood", scan.save_blood("parent", own)), expected)
+    assert "times are seconds" in scan.refused(
+        "--blood", scan.save_blood("parent", own | {"time": MANUAL / 60})
+    )
+
+
+def test_a_zero_at_injection_does_not_hide_a_missing_peak(scan):
+    scan.columns = scan.sampled(np.append(0, MANUAL[MANUAL >= 180]))
+    assert "peak is missing" in scan.refused()
+
+
+def test_whole_blood_in_another_unit_than_plasma(scan):
+    scan.columns["whole_blood_radioactivity"] /= 1000
+    assert "times as high as whole blood" in scan.refused()
 
 
 def test_a_single_fraction_just_over_one_passes(scan):

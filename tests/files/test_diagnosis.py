@@ -57,6 +57,12 @@ def test_training_ignores_the_hold_out_and_predicts_it_again(table, tmp_path):
     )
     assert "research use only" in (tmp_path / f"p/sub-{held[0]:02}_report.html").read_text()
 
+    assert "true" not in found["unusual"]
+    swapped = save_table(tmp_path / "new.tsv", table | {"SBR": table["R1"], "R1": table["SBR"]})
+    assert "Unlike any" in gpukin(
+        "ssm", "predict", tmp_path / "a", swapped, "-o", tmp_path / "q", "--no-report"
+    )
+
     for i in held:
         for name, values in zip(("SBR", "R1"), COHORT.maps("PSP", 100 + i), strict=True):
             save_image(tmp_path / table[name][i], 2 * values, AFFINE)

@@ -134,10 +134,21 @@ def test_several_blocks_from_events_equal_the_option(scans, tmp_path):
 def test_release_refuses_what_it_cannot_analyse(scans, tmp_path):
     out = tmp_path / "out"
     assert "lies outside the scan" in refused(*command(scans, out, "--task", "90:100"))
+    assert "far too late" in refused(*command(scans, out, "--onsets", "36"))
     assert "too few pre-task frames" in refused(*command(scans, out, "--task", "4:14"))
     assert "overlaps the reference" in refused(
         *command(scans, out, "--mask", only(scans / "task", "*dseg.nii.gz"))
     )
+
+
+def test_voxels_that_drop_out_are_no_release(scans, tmp_path):
+    arguments = list(command(scans, tmp_path / "out", "--task", "36:46", "--no-report"))
+    values, gone = load_image(arguments[1]).copy(), np.argwhere(STRIATUM)[0]
+    values[(*gone, slice(20, None))] = 0
+    arguments += ["--sidecar", only(scans / "task", "*_pet.json")]
+    arguments[1] = save_image(tmp_path / "pet.nii", values, PHANTOM.anatomy.affine)
+    assert "1 voxels have no result" in gpukin(*arguments)
+    assert np.isnan(load_image(only(tmp_path, "*meas-beta_mimap.nii.gz"))[tuple(gone)])
 
 
 def test_no_release_is_seldom_significant_after_denoising(compiled, monkeypatch):

@@ -21,6 +21,7 @@ from tests.files.study import (
     run,
     save_image,
     save_sidecar,
+    save_table,
     save_tacs,
 )
 from tests.files.test_machines import finish, start
@@ -88,6 +89,17 @@ def test_images_and_curves_then_the_group(raw, tmp_path):
     np.testing.assert_allclose(numbers(table["BPND"])[:2], [1, 3], 0.01)
     assert "sub-06" in (out / "group_report.html").read_text()
     assert "another data set" in refused("bids", raw, raw, "participant", *OPTIONS)
+
+
+def test_a_corrected_table_gets_the_corrected_reference(raw, tmp_path):
+    for path in list(raw.rglob("sub-01*_tacs.tsv")):
+        doubled = {k: v if "frame" in k else 2 * numbers(v) for k, v in load_table(path).items()}
+        save_table(path.with_name(path.name.replace("desc-", "pvc-gtm_desc-")), doubled)
+    gpukin("bids", raw, tmp_path / "o", "participant", *OPTIONS, "--inputs", "curves")
+    gpukin("bids", raw, tmp_path / "o", "group", "--participant-label", "01", "--no-report")
+    np.testing.assert_allclose(
+        numbers(load_table(tmp_path / "o/group_kinpar.tsv")["BPND"]), [1, 3] * 2, 0.01
+    )
 
 
 def test_filters_and_a_settings_file(raw, tmp_path):

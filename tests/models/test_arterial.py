@@ -241,6 +241,7 @@ def test_blood_that_ends_early_is_extrapolated():
             lambda: gpukin.OneTissue(FRAMES, InputFunction(BLOOD.time, BLOOD.plasma), vb=0.05),
             "whole",
         ),
+        (lambda: gpukin.OneTissue(FRAMES, InputFunction(BLOOD.time * 60, BLOOD.plasma)), "minutes"),
         (lambda: cases.model("1tc", vb=5), "fraction"),
         (lambda: cases.model("logan", vb="fit"), "holds VB fixed"),
         (lambda: cases.model("1tc", reference=WHOLE, free_fraction=12), "percentage"),
