@@ -70,6 +70,9 @@ def _tables(folder):
             (*GPUKIN, "bids", folder),
             ("participant", "--model", model, "--reference", "r99", "--no-report"),
         )
+        process(
+            *study[0], folder.parent / f"{model}-1", *study[1], "--participant-label", 1, runs=1
+        )
         few, _ = process(
             *study[0], folder.parent / f"{model}-2", *study[1], "--participant-label", 1, 2, runs=1
         )

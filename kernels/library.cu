@@ -55,7 +55,7 @@ DEVICE mask refine(const Design& design, const Reduced& curve, real sign, real& 
         const real next = select(trusted, newton, 0.5f * (low + high));
         // A Newton step leaves an error of about its own square.
         const mask moving = magnitude(next - position) >
-                            select(trusted, splat(1e-3f), splat(1e-5f));
+                            select(trusted, splat(2e-3f), splat(1e-5f));
         position = select(active, next, position);
         active = active & moving;
     }

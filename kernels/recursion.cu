@@ -23,10 +23,12 @@ DEVICE Trial evaluate(const Design& design, const real (&curve)[FRAMES], real ar
     real forced_area = splat(0.f), carried_area = area, ff = splat(0.f), fy = ff, yy = ff;
     UNROLL_FRAMES for (int f = FIRST; f < FRAMES; ++f) {
         const real damp = 1.f / (1.f + rate * rule.own[f]);
-        const real forced = (design.drive[f] - rate * forced_area) * damp;
-        const real carried = -rate * damp * carried_area, rest = curve[f] - carried;
-        forced_area += rule.carried[f] * forced;
-        carried_area += rule.carried[f] * carried;
+        const real loss = rate * damp, driven = design.drive[f] * damp;
+        const real forced = driven - loss * forced_area, rest = curve[f] + loss * carried_area;
+        // Written so that each area depends on its last value through one operation.
+        const real kept = 1.f - rule.carried[f] * loss;
+        forced_area = kept * forced_area + rule.carried[f] * driven;
+        carried_area *= kept;
         ff += design.weight[f] * forced * forced;
         fy += design.weight[f] * forced * rest;
         yy += design.weight[f] * rest * rest;
@@ -85,7 +87,7 @@ DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
         const real step = trial.downhill / select(iteration ? secant > 0.f : !all_lanes(), secant, trial.gauss);
         const real wanted = clamp(position + clamp(step, -1.f, 1.f), lowest, highest);
         const real next = select((wanted >= low) & (wanted <= high), wanted, 0.5f * (low + high));
-        active = active & (magnitude(next - position) > 1e-4f);
+        active = active & (magnitude(next - position) > 2e-4f);
         before = position, was = trial.downhill;
         position = select(active, next, position);
     }

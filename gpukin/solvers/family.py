@@ -14,7 +14,7 @@ from gpukin.solvers.solver import Solver, orthonormalise, squares
 
 _NODES = chebyshev.chebpts1(80)
 _TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1))
-_ACCURACY = 1e-6  # of a unit member's series: ten float32 roundings
+_ACCURACY = 5e-6  # of each term of a unit member's series
 _SPAN_ACCURACY = 3e-5  # what is left out of the span moves an estimate by this share of its error
 _LEADING = 4
 _ROUND = 4  # sizes are rounded up to this, so that similar scans share a compiled kernel

@@ -8,7 +8,7 @@ from gpukin.core.status import Status
 from gpukin.solvers.family import Family, FamilySolver
 from gpukin.solvers.solver import Solution, batched, dots, insignificant, resolved, squares
 
-_POINTS = 40
+_POINTS = 30
 _ITERATIONS = 40
 
 
@@ -24,7 +24,7 @@ class Library(FamilySolver):
         self._spacing = np.diff(self._places).max()
         self._grid = family.member_at(self._places)[0].T
         # A sweep that only finds a start can do with the main directions.
-        swept = family.rank_for(3e-3) if self._refine else None
+        swept = family.rank_for(1e-2) if self._refine else None
         self.tables = family.tables(self.freedom) | {
             "grid": batched(self._grid[:, :swept]).swapaxes(1, 2),
             "numbers": batched(np.arange(len(self._places))),

@@ -7,7 +7,7 @@ from gpukin.core.status import Status
 from gpukin.solvers.quadrature import Quadrature
 from gpukin.solvers.solver import Solution, Solver, insignificant, resolved
 
-_STARTS = 8
+_STARTS = 5
 _ITERATIONS = 30
 
 
