@@ -7,7 +7,7 @@ struct alignas(16) Shared {
     float stream;  // below 2^22
 };
 
-constexpr int PAIRS = 6;
+constexpr int PAIRS = 3;
 
 // Threefry-2x32 with 13 rounds (Salmon et al. 2011), which needs no wide multiplication.
 DEVICE void threefry(const unsigned (&key)[3], word (&a)[PAIRS], word (&b)[PAIRS]) {

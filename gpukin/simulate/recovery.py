@@ -10,7 +10,7 @@ from gpukin.engine.task import Progress
 from gpukin.forward.noise import noisy_curves
 from gpukin.models.model import Model
 
-_BATCH = 1 << 18
+_BATCH = 150_000  # not a power of 2, or every frame would fall in the same cache set
 _FOR_MEDIAN = 1 << 16
 _PATTERNS = 10
 

@@ -31,7 +31,7 @@ def noise_task(mean: Array, spread: Array, seed: int, stream: int) -> Task:
         return [mean[:, None] + spread[:, None] * normal.reshape(-1, items.shape[1])[: len(mean)]]
 
     return Task(
-        Kernel.assemble(text, sizes), [shared], [Output((len(mean),))], twin, effort=len(mean)
+        Kernel.assemble(text, sizes), [shared], [Output((len(mean),))], twin
     )
 
 
