@@ -24,5 +24,7 @@ def run(names):
 def _per_voxel(name, frames, count):
     frames = cases.frames_of(frames)
     model, tacs = cases.model(name, frames), cases.curves(name, frames, count)
-    cases.check(model, tacs[:300], "auto")
+    cases.check(
+        model, cases.curves(name, frames, 300, level=0.01), "auto"
+    )  # short frames are noisy
     return best(partial(model.fit, tacs), 0.2) / count

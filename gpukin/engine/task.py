@@ -78,6 +78,10 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+_QUEUED = 1024
+"""Spans handed to the threads at once. Each holds about a kilobyte while it waits."""
+
+
 def spread(
     work: Callable[[slice], Any], spans: Iterable[slice], threads: int, progress: Progress | None
 ) -> None:
@@ -85,9 +89,11 @@ def spread(
     spans = list(spans)
     with ThreadPoolExecutor(threads) as pool:
         try:
-            results = pool.map(work, spans) if min(threads, len(spans)) > 1 else map(work, spans)
-            for span, _ in zip(spans, results, strict=True):
-                if progress:
-                    progress(span.stop - span.start)
+            for start in range(0, len(spans), _QUEUED):
+                some = spans[start : start + _QUEUED]
+                results = pool.map(work, some) if min(threads, len(some)) > 1 else map(work, some)
+                for span, _ in zip(some, results, strict=True):
+                    if progress:
+                        progress(span.stop - span.start)
         finally:
             pool.shutdown(cancel_futures=True)
