@@ -11,16 +11,17 @@ struct alignas(16) Design {
 DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
     Solution solution{};
     real area = splat(0.f), lowest = splat(3e38f);
-    real x[FRAMES], y[FRAMES], mean_x = splat(0.f), mean_y = splat(0.f);
+    real x[FRAMES], (&y)[FRAMES] = curve, mean_x = splat(0.f), mean_y = splat(0.f);
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        const real value = curve[f];
         if (design.used[f] != 0.f) {
-            const real inverse = 1.f / curve[f];
+            const real inverse = 1.f / value;
             mean_x += x[f] = design.abscissa[f] * inverse;
             mean_y += y[f] = area * inverse + design.rule.own[f];
-            lowest = smaller(lowest, curve[f]);
+            lowest = smaller(lowest, value);
         }
-        area += design.rule.carried[f] * curve[f];
-        solution.coefficient[2] += design.rule.before[f] * curve[f];
+        area += design.rule.carried[f] * value;
+        solution.coefficient[2] += design.rule.before[f] * value;
     }
     mean_x /= design.points;
     mean_y /= design.points;
