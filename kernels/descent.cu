@@ -138,7 +138,8 @@ DEVICE Point descend(const Design& design, const Scaled& curve, real slower, rea
         active = active & !last & (point.rss < 1e38f);
         reach = select(better, smaller(3.f * reach, splat(3.f)), 0.4f * square_root(dot(step, step)));
         newton_step<N>(point, reach, step);
-        last = !(dot(step, point.downhill) > 10.f * rounding(point.rss));
+        // A small multiple of the fixed column magnifies what error is left in the rates.
+        last = !(dot(step, point.downhill) > (FIXED ? 0.1f : 10.f) * rounding(point.rss));
     }
     point.unsettled = select(active, splat(1.f), splat(0.f));
     return point;
