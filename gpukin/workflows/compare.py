@@ -223,8 +223,8 @@ def _agreement(model: Model, scan: Scan, found: Estimates, backend: str) -> list
 def _gather(
     results: list[_Results], models: int, lengths: int
 ) -> tuple[list[str], dict[str, Comparison]]:
-    regions = {name: 0 for one in results for *_, name in one.values}
-    regions = dict(zip(regions, range(len(regions)), strict=True))
+    names = dict.fromkeys(name for one in results for *_, name in one.values)
+    regions = {name: index for index, name in enumerate(names)}
     arrays: dict[str, Array] = {}
     for scan, one in enumerate(results):
         for (outcome, model, length, name), pair in one.values.items():

@@ -36,6 +36,9 @@ READY = sorted(
     one.name.removesuffix(".toml") for one in files("gpukin.simulate").joinpath("studies").iterdir()
 )
 Part = TypeVar("Part", bound=Options)
+PHANTOM_PARTS = ("scan", "phantom", "kinetics", "regions")
+Tables = dict[str, list[dict[str, Any]]]
+"""A study's results: rows, by the name of their table."""
 
 
 def key(parse: Callable[[str], Any], default: Any = None) -> Any:
