@@ -7,11 +7,12 @@ from benchmarks.timing import one_pass
 from gpukin.engine.backends import BACKENDS, probe
 from gpukin.models.registry import MODELS
 
-PARTS = ["models", "bootstrap", "methods", "commands", "scaling", "large", "gpu"]
+PARTS = ["models", "bootstrap", "methods", "commands", "scaling", "large", "effort", "sass", "gpu"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all that can run")
 parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS), metavar="MODEL")
+parser.add_argument("--small", action="store_true", help="only see that the gpu part runs")
 asked = parser.parse_args()
 if unknown := set(asked.parts) - set(PARTS):
     parser.error(f"there is no part {unknown.pop()}")
@@ -23,7 +24,8 @@ missed = []
 for part in asked.parts or [one for one in PARTS if one != "gpu" or "cuda" in working]:
     module = import_module(f"benchmarks.{part}")
     print(f"\n{module.__doc__.splitlines()[0]}")
-    for row in module.run(asked.models):
+    options = {"small": asked.small} if part == "gpu" else {}
+    for row in module.run(asked.models, **options):
         print(row, flush=True)
         missed += [row.what.strip()] * int(row.missed)
 print(f"\nMissed: {'; '.join(missed) or 'none'}.")

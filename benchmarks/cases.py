@@ -3,10 +3,13 @@
 import numpy as np
 
 from gpukin import Frames, Status
-from gpukin.forward.kinetics import bolus, reference_tissue, two_tissue
+from gpukin.forward.kinetics import Competition, bolus, reference_tissue, two_tissue
 from gpukin.forward.noise import frame_noise
 from gpukin.models.registry import MODELS, arguments_of, construct
 from gpukin.simulate.phantom import TYPICAL_FRAMES
+from gpukin.solvers.means import means_task
+from gpukin.solvers.noise import noise_task
+from gpukin.solvers.scaling import scaling_task
 
 
 def frames_of(count):
@@ -60,3 +63,20 @@ def check(one, tacs, backend):
     agree = np.isclose(fit[main][ok], twin[main][ok], rtol=1e-3, atol=1e-7).mean()
     if not (ok.sum() > 10 and agree >= 0.97):
         raise SystemExit(f"{one.label} on {backend} matches its twin in only {agree:.1%} of voxels")
+
+
+def other_tasks(frames, count):
+    """A task and `count` items for each kernel that is not a model's."""
+    rng, ones = np.random.default_rng(0), np.ones(len(frames))
+    features, tacs = rng.normal(size=(count, 3)).astype("f4"), curves("srtm", frames, count)
+    highest = [0.16, 0.384, 12, 100]
+    tasks = {
+        "non-local means": (means_task(features, tacs), [*features.T, range(count)]),
+        "noise": (noise_task(ones, ones, 0, 0), [range(count)]),
+        "non-negative scaling": (scaling_task(ones, ones), [*tacs.T, *tacs[::-1].T]),
+        "ntPET curves": (
+            Competition().task(frames, bolus(), (36, 46), highest),
+            np.outer(highest, np.ones(count)),
+        ),
+    }
+    return {name: (task, np.array(items, "f4")) for name, (task, items) in tasks.items()}

@@ -22,7 +22,7 @@ DEVICE real median(Value value, int length, real count, real low, real high, flo
     const real rank = 0.5f * count;  // the values up to a threshold, if it splits them evenly
     real under_low = skipped * count, up_to_high = 0.9f * count, middle = not_a_number();
     mask active = count > 0.f;
-    UNROLL_BY(1) for (int pass = 0; pass < 200 && any(active); ++pass) {
+    UNROLL_BY(1) for (int pass = 0; pass < 200 && any_lane(active); ++pass) {
         const real share = clamp((rank - under_low) / (up_to_high - under_low), 0.1f, 0.9f);
         real threshold = low + share * (high - low);
         threshold = select(threshold < high, threshold, low);
@@ -45,14 +45,16 @@ DEVICE real median(Value value, int length, real count, real low, real high, flo
     return middle;
 }
 
-// `scratch` holds the fitted curve, its residuals, and each result of each replicate.
-KERNEL bootstrap(index_t count, const float* __restrict__ curves, index_t curves_row,
-                 index_t curves_item, const Shared* __restrict__ shared,
-                 const Design* __restrict__ design, const Draw* __restrict__ draws,
-                 float* __restrict__ errors, index_t errors_row, float* __restrict__ deviations,
-                 index_t deviations_row, int* __restrict__ failures, float* __restrict__ scratch,
-                 index_t scratch_row, index_t scratch_item) {
-    const int replicates = shared->replicates;
+// Round 0 fits the curve itself, and each later round fits one replicate. A launch does the rounds
+// from `first_round` up to `end_round`, and the one that does the last also gives the spreads.
+// Between them, `scratch` holds the fitted curve, its residuals, and each result of each replicate.
+KERNEL bootstrap(index_t count, index_t first_round, index_t end_round,
+                 const float* __restrict__ curves, index_t curves_row, index_t curves_item,
+                 TABLES(Shared) shared, TABLES(Design) design, const Design* __restrict__ gathered,
+                 const Draw* __restrict__ draws, float* __restrict__ errors, index_t errors_row,
+                 float* __restrict__ deviations, index_t deviations_row, int* __restrict__ failures,
+                 float* __restrict__ scratch, index_t scratch_row, index_t scratch_item) {
+    const int replicates = shared.replicates;
     FOR_EACH_ITEM(item, count) {
         float* const own = scratch + item * scratch_item;
         index_t row = scratch_row;
@@ -62,27 +64,28 @@ KERNEL bootstrap(index_t count, const float* __restrict__ curves, index_t curves
             return model(2 * FRAMES + j * replicates + r);
         };
 
-        real curve[FRAMES], failed = splat(0.f);
-        load(curve, curves + item * curves_item, curves_row, curves_item, count - item);
-        UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
-            model(f) = curve[f] - shared->offset[f];
-            residual(f) = splat(0.f);
+        real curve[FRAMES];
+        if (first_round == 0) {  // with residuals of 0, the first draw gives the curve itself
+            load(curve, curves + item * curves_item, curves_row, curves_item, count - item);
+            UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+                model(f) = curve[f] - shared.offset[f];
+                residual(f) = splat(0.f);
+            }
         }
-        // The first round fits the curve itself: its residuals are still 0.
-        UNROLL_BY(1) for (int r = -1; r < replicates; ++r) {
-            const Draw& draw = draws[r < 0 ? 0 : r];
+        UNROLL_BY(1) for (int r = int(first_round) - 1; r < int(end_round) - 1; ++r) {
+            const Draw& draw = aligned(draws)[r < 0 ? 0 : r];
             // Zeros, since no source is negative. A compiler that could tell would hoist every
-            // table and address out of this loop, and spill them all.
+            // address, and every table that it has to load, out of this loop, and spill them all.
             const auto zero = [&](int use) { return int(draw.source[use] < 0.f); };
             row = scratch_row + zero(0);
             UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
                 curve[f] = model(f) + draw.factor[f] * residual(int(draw.source[f]));
             }
-            const Solution solution = solve(design[zero(0)], curve);
+            const Solution solution = solve(aligned_tables(design, zero(0)), aligned(gathered)[zero(0)], curve);
             row = scratch_row + zero(1);
             if (r < 0) {
-                fitted(design[zero(1)], solution, curve);
-                const Shared& tables = shared[zero(1)];
+                fitted(aligned_tables(design, zero(1)), solution, curve);
+                const Shared& tables = aligned_tables(shared, zero(1));
                 real mean = splat(0.f);
                 UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
                     if (tables.standardise[f] == 0.f) continue;
@@ -94,14 +97,13 @@ KERNEL bootstrap(index_t count, const float* __restrict__ curves, index_t curves
                 continue;
             }
             real values[RESULTS];
-            formulas(solution, shared->constants, values);
+            formulas(solution, shared.constants, values);
             const mask good = is_finite(values[0]) & (solution.status != float(NOT_CONVERGED));
-            failed += select(good, splat(0.f), splat(1.f));
             UNROLL for (int j = 0; j < RESULTS; ++j) {
                 result(j, r) = select(good & is_finite(values[j]), values[j], not_a_number());
             }
         }
-        store(failures + item, failed, count - item);
+        if (end_round <= replicates) continue;
 
         UNROLL_BY(1) for (int j = 0; j < RESULTS; ++j) {
             real used = splat(0.f), sum = used, squares = used;
@@ -110,6 +112,7 @@ KERNEL bootstrap(index_t count, const float* __restrict__ curves, index_t curves
                 used += select(x == x, splat(1.f), splat(0.f));
                 sum += select(x == x, x, splat(0.f));
             }
+            if (j == 0) store(failures + item, float(replicates) - used, count - item);
             const real mean = sum / used;
             for (int r = 0; r < replicates; ++r) {
                 const real x = result(j, r) - mean;

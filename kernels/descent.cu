@@ -47,9 +47,8 @@ DEVICE void member_and_slope(const Design& design, Slots slots, real position, r
                              real (&slope)[SIZE]) {
     real powers[TERMS];
     chebyshev(position, powers);
-    UNROLL for (int t = 0; t < TERMS; ++t) slots[t] = powers[t];
-    project<true>(design.values, slots, member);
-    project<true>(design.firsts, slots, slope);
+    project_again(design.values, powers, slots, member);
+    project_again(design.firsts, powers, slots, slope);
 }
 
 template <int N>
@@ -90,8 +89,7 @@ DEVICE Point evaluate(const Design& design, const Scaled& curve, real slower, re
     point.rss = select(allowed, dot(residual, residual), splat(3e38f));
 
     real bend_series[TERMS];
-    UNROLL for (int j = 0; j < SIZE; ++j) curve.slots[j] = residual[j];
-    project<true>(design.seconds, curve.slots, bend_series);
+    project_again(design.seconds, residual, curve.slots, bend_series);
     UNROLL for (int k = 2 - N; k < 2; ++k) {
         chebyshev(point.position[k], powers);
         point.bend[k] = -point.size[k] * dot(bend_series, powers);
@@ -130,7 +128,7 @@ DEVICE Point descend(const Design& design, const Scaled& curve, real slower, rea
     point.rss = splat(3e38f);
     real step[2] = {}, reach = splat(0.5f);
     mask last = !active;
-    UNROLL_BY(1) for (int iteration = 0; iteration < ITERATIONS && any(active); ++iteration) {
+    UNROLL_BY(1) for (int iteration = 0; iteration < ITERATIONS && any_lane(active); ++iteration) {
         const Point trial = evaluate<N>(design, curve, clamp(point.position[0] + step[0], -1.f, 1.f),
                                         clamp(point.position[1] + step[1], -1.f, 1.f));
         const mask better = trial.rss < smaller(point.rss + rounding(point.rss), splat(1e38f));
@@ -182,13 +180,13 @@ DEVICE real best_partner(const Design& design, const Scaled& curve, const Point&
     });
 }
 
-DEVICE Point search(const Design& design, const Scaled& curve) {
+DEVICE Point search(const Design& design, const Design& gathered, const Scaled& curve) {
     const Grid& grid = design.grid;
     const real start = highest(grid, [&](int k) { return dot(grid.members[k], curve.z); });
     Point best = descend<1>(design, curve, start, start, all_lanes());
     best.position[0] = best.position[1];
     if constexpr (MEMBERS == 2) {
-        const Choice choice = best_pair(grid, curve);
+        const Choice choice = best_pair(grid, gathered.grid, curve);
         const real single = best.position[1];
         const real partner = PINNED ? splat(-1.f) : best_partner(design, curve, best);
         UNROLL_BY(1) for (int attempt = 0; attempt < 2; ++attempt) {
@@ -206,7 +204,7 @@ DEVICE Point search(const Design& design, const Scaled& curve) {
     return best;
 }
 
-DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
+DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve)[FRAMES]) {
     const Family& family = design.family;
     SLOTS(slots, TERMS > SIZE ? TERMS : SIZE);
     Scaled scaled{reduce(family, curve), splat(0.f), slots};
@@ -214,7 +212,7 @@ DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
     UNROLL for (int j = 0; j < RANK; ++j) scaled.z[j] *= inverse;
     scaled.fixed *= inverse;
     if (FIXED) scaled.ceiling = inverse / family.inverse_length;
-    const Point point = search(design, scaled);
+    const Point point = search(design, gathered, scaled);
 
     Solution solution{};
     const real rss = scaled.outside + scaled.total * smaller(point.rss, splat(1.f));

@@ -9,8 +9,8 @@ struct alignas(16) Shared {
 };
 
 KERNEL fit(index_t count, const float* __restrict__ curves, index_t curves_row,
-           index_t curves_item, const Shared* __restrict__ shared,
-           const Design* __restrict__ design, float* __restrict__ results, index_t results_row,
+           index_t curves_item, TABLES(Shared) shared, TABLES(Design) design,
+           const Design* __restrict__ gathered, float* __restrict__ results, index_t results_row,
            unsigned char* __restrict__ status) {
     FOR_EACH_ITEM(item, count) {
         real curve[FRAMES];
@@ -18,17 +18,17 @@ KERNEL fit(index_t count, const float* __restrict__ curves, index_t curves_row,
 
         real sum = splat(0.f), size = splat(0.f);
         UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
-            sum += shared->weight[f] * curve[f];
-            size += shared->weight[f] * magnitude(curve[f]);
+            sum += shared.weight[f] * curve[f];
+            size += shared.weight[f] * magnitude(curve[f]);
         }
-        const mask empty = !(sum > larger(SIGNAL_SHARE * size, splat(shared->floor)));
+        const mask empty = !(sum > larger(SIGNAL_SHARE * size, splat(shared.floor)));
         const mask broken = !(size < LARGEST);
 
-        if (OFFSET) UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) curve[f] -= shared->offset[f];
+        if (OFFSET) UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) curve[f] -= shared.offset[f];
 
-        Solution solution = solve(*design, curve);
+        Solution solution = solve(aligned_tables(design), *aligned(gathered), curve);
         real values[RESULTS];
-        formulas(solution, shared->constants, values);
+        formulas(solution, shared.constants, values);
 
         UNROLL for (int j = 0; j < RESULTS; ++j) {
             const mask undefined = !is_finite(values[j]);

@@ -8,7 +8,7 @@ struct alignas(16) Design {
     float points;
 };
 
-DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
+DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]) {
     Solution solution{};
     real area = splat(0.f), lowest = splat(3e38f);
     real x[FRAMES], (&y)[FRAMES] = curve, mean_x = splat(0.f), mean_y = splat(0.f);

@@ -38,7 +38,7 @@ DEVICE mask refine(const Design& design, const Reduced& curve, real sign, real& 
     real low = larger(position - design.spacing, splat(-1.f));
     real high = smaller(position + design.spacing, splat(1.f));
     mask active = low < high;
-    for (int iteration = 0; iteration < ITERATIONS && any(active); ++iteration) {
+    for (int iteration = 0; iteration < ITERATIONS && any_lane(active); ++iteration) {
         // Clenshaw's recurrence, with its derivative.
         real b1 = splat(0.f), b2 = b1, d1 = b1, d2 = b1;
         const real twice = 2.f * position;
@@ -62,7 +62,7 @@ DEVICE mask refine(const Design& design, const Reduced& curve, real sign, real& 
     return active;
 }
 
-DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
+DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve)[FRAMES]) {
     const Family& family = design.family;
     Reduced reduced = reduce(family, curve);
     Solution solution{};
@@ -76,7 +76,7 @@ DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
         member = member_at(family, position);
     } else {
         real row[MEMBER];
-        gather(row, design.members, number);
+        gather(row, gathered.members, number);
         UNROLL for (int j = 0; j < RANK; ++j) member.unit[j] = row[j];
         member.inverse_length = row[RANK], member.lean = row[RANK + 1], position = row[RANK + 2];
     }

@@ -22,12 +22,11 @@ DEVICE real remove_part(real (&from)[N], const real (&vector)[N], real inverse_s
 }
 
 // Each column of a table, dotted with a vector. Independent sums hide the latency of any one.
-// Inside an iteration, give Slots and make it ROLLED, or the GPU tries to hold the table in registers.
 template <bool ROLLED = false, int ROWS, int N, class Vector>
 DEVICE void project(const float (&table)[ROWS][N], const Vector& vector, real (&out)[N]) {
     constexpr int BLOCKS = (N + SUMS - 1) / SUMS, WIDTH = (N + BLOCKS - 1) / BLOCKS;
     constexpr int WAYS = WIDTH > 4 ? 1 : WIDTH > 2 ? 2 : 4;  // few columns take rows in turns
-    UNROLL for (int first = 0; first < N; first += WIDTH) {
+    UNROLL_COLUMNS(N) for (int first = 0; first < N; first += WIDTH) {
         real sums[WAYS][WIDTH] = {};
         UNROLL_ROWS((ROLLED ? 1000 : ROWS)) for (int row = 0; row < ROWS; row += WAYS) {
             UNROLL for (int way = 0; way < WAYS; ++way) {
@@ -41,6 +40,19 @@ DEVICE void project(const float (&table)[ROWS][N], const Vector& vector, real (&
             UNROLL for (int way = 1; way < WAYS; ++way) sums[0][j] += sums[way][j];
             if (first + j < N) out[first + j] = sums[0][j];
         }
+    }
+}
+
+// `project`, for use inside an iteration. There the GPU would try to hold the whole of a table from
+// global memory in registers, unless the loop over its rows stays rolled and reads from `slots`.
+template <int ROWS, int N>
+DEVICE void project_again(const float (&table)[ROWS][N], const real (&vector)[ROWS], Slots slots,
+                          real (&out)[N]) {
+    if constexpr (ON_GPU && !BY_VALUE) {
+        UNROLL for (int row = 0; row < ROWS; ++row) slots[row] = vector[row];
+        project<true>(table, slots, out);
+    } else {
+        project(table, vector, out);
     }
 }
 

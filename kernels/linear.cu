@@ -6,7 +6,7 @@ struct alignas(16) Design {
     float root_weight[FRAMES];
 };
 
-DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
+DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]) {
     Solution solution{};
     project(design.inverse, curve, solution.coefficient);
     real total = splat(0.f);

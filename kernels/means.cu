@@ -13,23 +13,24 @@ KERNEL means(index_t count, const float* __restrict__ items, index_t items_row, 
     FOR_EACH_ITEM(item, count) {
         real own[FEATURES + 1], sums[VALUES] = {}, nearest = splat(1e30f);
         load(own, items + item * items_item, items_row, items_item, count - item);
-        for (const Neighbours* batch = neighbours;; ++batch) {
+        for (int number = 0;; ++number) {
+            const Neighbours& batch = aligned(neighbours)[number];
             // Distances count from the nearest so far, or an outlier's weights would all underflow.
             real weights[BATCH], part[VALUES];
-            const real before = nearest, self = own[FEATURES] - batch->first;
+            const real before = nearest, self = own[FEATURES] - batch.first;
             UNROLL_ROWS(BATCH) for (int i = 0; i < BATCH; ++i) {
                 real distance = select(self == splat(i), splat(1e30f), splat(0.f));
                 UNROLL for (int j = 0; j < FEATURES; ++j) {
-                    distance += (own[j] - batch->features[i][j]) * (own[j] - batch->features[i][j]);
+                    distance += (own[j] - batch.features[i][j]) * (own[j] - batch.features[i][j]);
                 }
                 weights[i] = distance;
                 nearest = smaller(distance, nearest);
             }
             UNROLL_ROWS(BATCH) for (int i = 0; i < BATCH; ++i) weights[i] = exponential(nearest - weights[i]);
-            project(batch->curves, weights, part);
+            project(batch.curves, weights, part);
             const real kept = exponential(nearest - before);
             UNROLL_ROWS(VALUES) for (int j = 0; j < VALUES; ++j) sums[j] = kept * sums[j] + part[j];
-            if (batch->last_batch != 0.f) break;
+            if (batch.last_batch != 0.f) break;
         }
         UNROLL_ROWS(VALUES) for (int j = 0; j < VALUES - 1; ++j) {
             store(means + j * means_row + item, sums[j] / sums[VALUES - 1], count - item);

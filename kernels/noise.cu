@@ -37,11 +37,11 @@ DEVICE void normals(word a, word b, real (&values)[2]) {
 }
 
 KERNEL noise(index_t count, const float* __restrict__ numbers, index_t numbers_row,
-             index_t numbers_item, const Shared* __restrict__ shared, float* __restrict__ curves,
+             index_t numbers_item, TABLES(Shared) shared, float* __restrict__ curves,
              index_t curves_row) {
-    const unsigned low = unsigned(shared->key[0]) | unsigned(shared->key[1]) << 16;
-    const unsigned high = unsigned(shared->key[2]) | unsigned(shared->key[3]) << 16;
-    const unsigned key[] = {low, high, low ^ high ^ 0x1BD11BDAu}, stream = unsigned(shared->stream) << 10;
+    const unsigned low = unsigned(shared.key[0]) | unsigned(shared.key[1]) << 16;
+    const unsigned high = unsigned(shared.key[2]) | unsigned(shared.key[3]) << 16;
+    const unsigned key[] = {low, high, low ^ high ^ 0x1BD11BDAu}, stream = unsigned(shared.stream) << 10;
     FOR_EACH_ITEM(item, count) {
         real number[1];
         load(number, numbers + item * numbers_item, numbers_row, numbers_item, count - item);
@@ -56,7 +56,7 @@ KERNEL noise(index_t count, const float* __restrict__ numbers, index_t numbers_r
                 UNROLL for (int j = 0; j < 2; ++j) {
                     const int f = first + 2 * k + j;
                     if (f >= FRAMES) break;
-                    const real value = shared->mean[f] + shared->spread[f] * values[j];
+                    const real value = shared.mean[f] + shared.spread[f] * values[j];
                     store(curves + f * curves_row + item, value, count - item);
                 }
             }

@@ -5,9 +5,9 @@ struct alignas(16) Design {
     Grid grid;
 };
 
-DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
+DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve)[FRAMES]) {
     const Reduced reduced = reduce(design.family, curve);
-    const Choice choice = best_pair(design.grid, reduced);
+    const Choice choice = best_pair(design.grid, gathered.grid, reduced);
     Solution solution{};
     solution.rss = resolved(reduced.outside + choice.rss, reduced.total);
     UNROLL for (int k = 0; k < 2; ++k) {

@@ -46,7 +46,7 @@ DEVICE Choice regress_on(const Grid& grid, const Reduced& curve, real i, real j)
 }
 
 // The slower member is among the first SLOWER of the grid, each of which heads a row of pairs.
-DEVICE Choice best_pair(const Grid& grid, const Reduced& curve) {
+DEVICE Choice best_pair(const Grid& grid, const Grid& gathered, const Reduced& curve) {
     real scores[POINTS], row_best[SLOWER], best = splat(0.f);
     project(grid.across, curve.z, scores);
     UNROLL_ROWS(SLOWER) for (int i = 0; i < SLOWER; ++i) {
@@ -69,14 +69,14 @@ DEVICE Choice best_pair(const Grid& grid, const Reduced& curve) {
             first = select(next, scores[i], first);
         }
         const mask listed = row < float(SLOWER);
-        if (!any(listed)) return choice;
+        if (!any_lane(listed)) return choice;
         done = row;
         row = select(listed, row, splat(0.f));
 
         real cosine[POINTS], cosecant[POINTS], most[2] = {}, partner[2] = {row, row};
-        gather(cosine, grid.cosine, row);
-        gather(cosecant, grid.cosecant, row);
-        const real lean = FIXED ? look_up(grid.leans, row) : row;
+        gather(cosine, gathered.cosine, row);
+        gather(cosecant, gathered.cosecant, row);
+        const real lean = FIXED ? look_up(gathered.leans, row) : row;
         UNROLL_ROWS(POINTS) for (int j = 1; j < POINTS; ++j) {
             const real part = beyond(cosine[j], cosecant[j], first, scores[j], lean, grid.leans[j][0], curve.fixed);
             partner[1] = select(part > most[0], partner[0], select(part > most[1], splat(j), partner[1]));
@@ -85,8 +85,8 @@ DEVICE Choice best_pair(const Grid& grid, const Reduced& curve) {
             most[0] = larger(most[0], part);
         }
         const mask close = listed & (first * first + most[1] * most[1] > shortlist);
-        UNROLL_BY(1) for (int k = 0; k < 1 + any(close); ++k) {
-            const Choice candidate = regress_on(grid, curve, row, k ? partner[1] : partner[0]);
+        UNROLL_BY(1) for (int k = 0; k < 1 + any_lane(close); ++k) {
+            const Choice candidate = regress_on(gathered, curve, row, k ? partner[1] : partner[0]);
             keep(choice, (k ? close : listed) & (candidate.rss < choice.rss), candidate);
         }
     }

@@ -1,7 +1,7 @@
 // Lets one kernel body run as CUDA and as SIMD C++.
 //
 // A `real` is one item on the GPU and a register of LANES items on the CPU, and a comparison of
-// reals is a `mask`. So bodies `select` instead of branching, and iterate while `any` lane is
+// reals is a `mask`. So bodies `select` instead of branching, and iterate while any lane is
 // active. A lane that has finished must stop changing, or its result depends on its neighbours.
 // Branches on shared data are free: every lane takes the same one.
 
@@ -10,7 +10,21 @@ using index_t = long long;  // a total-body scan has more than 2^31 values
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL_FRAMES UNROLL_ROWS(FRAMES)
 
+// TABLES(T) is the type of a kernel's parameter that holds shared tables. Where they fit, the GPU
+// takes them BY_VALUE, in its constant bank: a multiply-add reads that with no load of its own.
+// But the bank serves one address at a time, so `gather` needs the tables through a pointer.
+#ifndef BY_VALUE
+#define BY_VALUE 0
+#endif
+#if BY_VALUE
+#define TABLES(T) const __grid_constant__ T
+#else
+#define TABLES(T) const T& __restrict__
+#endif
+
 #ifdef __CUDACC__
+
+constexpr bool ON_GPU = true;
 
 #define KERNEL extern "C" __global__ void
 #define DEVICE __device__ __forceinline__
@@ -18,6 +32,7 @@ using index_t = long long;  // a total-body scan has more than 2^31 values
 #define UNROLL_BY(count) PRAGMA(unroll count)
 // Arrays stay in registers only if every loop over them is unrolled. Long scans would not fit.
 #define UNROLL_ROWS(count) UNROLL_BY((count <= 65 ? count : 2))
+#define UNROLL_COLUMNS(count) UNROLL_BY((count <= 65 ? count : 1))
 #define SUMS 32  // how many running sums to hold in registers at once
 
 using real = float;
@@ -25,8 +40,8 @@ using mask = bool;
 using word = unsigned;
 
 // Runs the body once for each item; the grid has a thread for each.
-#define FOR_EACH_ITEM(item, count)                                                  \
-    if (const index_t item = index_t(blockIdx.x) * blockDim.x + threadIdx.x; item < (count))
+#define FOR_EACH_ITEM(item, count) \
+    for (index_t item = index_t(blockIdx.x) * blockDim.x + threadIdx.x; item < (count); item = (count))
 
 // An array to index at run time. In registers it would turn into slow local memory.
 struct Slots {
@@ -41,7 +56,7 @@ DEVICE real splat(float value) { return value; }
 DEVICE real to_real(word x) { return x; }
 DEVICE word to_word(real x) { return x; }
 DEVICE real not_a_number() { return __int_as_float(0x7fc00000); }
-DEVICE bool any(mask active) { return active; }
+DEVICE bool any_lane(mask active) { return active; }
 DEVICE real magnitude(real x) { return fabsf(x); }
 DEVICE real larger_size(real a, real b) { return fmaxf(a, b); }
 DEVICE real square_root(real x) { return sqrtf(x); }
@@ -67,6 +82,8 @@ DEVICE void store(T* to, real value, index_t) {
 
 #else
 
+constexpr bool ON_GPU = false;
+
 #if defined(__AVX512F__)
 constexpr int LANES = 16;
 #define ZIP(i) i, i + 16, i + 1, i + 17, i + 2, i + 18, i + 3, i + 19, \
@@ -85,11 +102,19 @@ constexpr int LANES = 4;
 #define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, mask{__VA_ARGS__})
 #endif
 
+#ifdef _WIN32
+#define KERNEL extern "C" __declspec(dllexport) void
+#else
 #define KERNEL extern "C" __attribute__((visibility("default"))) void
+#endif
+#ifdef NO_C_RUNTIME  // Windows calls this when it loads a library
+extern "C" int DllMainCRTStartup(void*, unsigned, void*) { return 1; }
+#endif
 #define DEVICE static inline __attribute__((always_inline))
 #define UNROLL PRAGMA(GCC unroll 64)
 #define UNROLL_BY(count) PRAGMA(GCC unroll count)
 #define UNROLL_ROWS(count) UNROLL_BY(3)
+#define UNROLL_COLUMNS(count) UNROLL
 #define SUMS (LANES == 16 ? 24 : 12)
 
 typedef float real __attribute__((vector_size(4 * LANES)));
@@ -104,10 +129,10 @@ struct FlushDenormals {
     FlushDenormals() { __builtin_ia32_ldmxcsr(saved | 0x8040); }
     ~FlushDenormals() { __builtin_ia32_ldmxcsr(saved); }
 #elif defined(__aarch64__)
-    unsigned long saved;
+    unsigned long long saved;
     FlushDenormals() {
         asm volatile("mrs %0, fpcr" : "=r"(saved));
-        asm volatile("msr fpcr, %0" : : "r"(saved | 1ul << 24));
+        asm volatile("msr fpcr, %0" : : "r"(saved | 1ull << 24));
     }
     ~FlushDenormals() { asm volatile("msr fpcr, %0" : : "r"(saved)); }
 #endif
@@ -129,7 +154,7 @@ DEVICE real magnitude(real x) { return real(mask(x) & 0x7fffffff); }
 // The larger of two numbers, of which one is not negative. As integers it is one instruction.
 DEVICE real larger_size(real a, real b) { return real(mask(a) > mask(b) ? mask(a) : mask(b)); }
 
-DEVICE bool any(mask active) {
+DEVICE bool any_lane(mask active) {
     typedef signed char bytes __attribute__((vector_size(LANES)));
     const bytes narrow = __builtin_convertvector(active, bytes);
     unsigned long long words[2] = {};
@@ -238,6 +263,20 @@ DEVICE void store(T* to, real value, index_t left) {
 }
 
 #endif
+
+// A pointer to tables. Told that it is aligned, the GPU's compiler loads up to four values at once.
+template <class T>
+DEVICE const T* aligned(const T* tables) {
+    if constexpr (ON_GPU) return static_cast<const T*>(__builtin_assume_aligned(tables, alignof(T)));
+    else return tables;
+}
+
+// The same for a parameter of type TABLES(T). `zero` lets a caller hide its address from the compiler.
+template <class T>
+DEVICE const T& aligned_tables(const T& tables, int zero = 0) {
+    if constexpr (BY_VALUE) return tables;
+    else return aligned(&tables)[zero];
+}
 
 DEVICE real select(mask condition, real yes, real no) { return condition ? yes : no; }
 DEVICE real larger(real a, real b) { return a > b ? a : b; }

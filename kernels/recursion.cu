@@ -62,7 +62,7 @@ DEVICE Trial evaluate(const Design& design, const real (&curve)[FRAMES], real ar
     return trial;
 }
 
-DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
+DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]) {
     real area = splat(0.f);
     UNROLL_FRAMES for (int f = 0; f < FIRST; ++f) area += design.rule.carried[f] * curve[f];
     const float lowest = design.starts[0], highest = design.starts[STARTS - 1];
@@ -78,7 +78,7 @@ DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
     real low = splat(lowest), high = splat(highest), before = position, was = splat(0.f);
     mask active = least < 3e38f;
     Trial best{};
-    UNROLL_BY(1) for (int iteration = 0; iteration < ITERATIONS && any(active); ++iteration) {
+    UNROLL_BY(1) for (int iteration = 0; iteration < ITERATIONS && any_lane(active); ++iteration) {
         const Trial trial = evaluate<true>(design, curve, area, exponential(position));
         keep(best, active, trial);
         low = select(trial.downhill > 0.f, position, low);

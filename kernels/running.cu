@@ -5,7 +5,7 @@ struct alignas(16) Design {
     Running running;
 };
 
-DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
+DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]) {
     Solution solution{};
     real integral[FRAMES];
     const Regression fit = regress(design.running, curve, integral);

@@ -8,7 +8,7 @@ struct alignas(16) Design {
 };
 
 KERNEL scaling(index_t count, const float* __restrict__ curves, index_t curves_row,
-               index_t curves_item, const Design* __restrict__ design, float* __restrict__ results,
+               index_t curves_item, TABLES(Design) design, float* __restrict__ results,
                index_t results_row) {
     FOR_EACH_ITEM(item, count) {
         real curve[FRAMES], own[FRAMES], curve_along[1], own_along[1];
@@ -16,11 +16,11 @@ KERNEL scaling(index_t count, const float* __restrict__ curves, index_t curves_r
         load(curve, first, curves_row, curves_item, count - item);
         load(own, first + FRAMES * curves_row, curves_row, curves_item, count - item);
         UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
-            curve[f] *= design->root_weight[f];
-            own[f] *= design->root_weight[f];
+            curve[f] *= design.root_weight[f];
+            own[f] *= design.root_weight[f];
         }
-        project_out(design->direction, curve, curve_along);
-        project_out(design->direction, own, own_along);
+        project_out(design.direction, curve, curve_along);
+        project_out(design.direction, own, own_along);
         const real y = curve_along[0], x = own_along[0], zero = splat(0.f);
         const real xx = dot_curves(own, own), xy = dot_curves(own, curve);
 
@@ -31,6 +31,6 @@ KERNEL scaling(index_t count, const float* __restrict__ curves, index_t curves_r
         const real a = select(free, both, select(own_wins, alone, zero));
         const real b = select(free, y - both * x, select(own_wins, zero, y));
         store(results + item, a, count - item);
-        store(results + results_row + item, b * design->inverse_length, count - item);
+        store(results + results_row + item, b * design.inverse_length, count - item);
     }
 }

@@ -1,6 +1,7 @@
 // What every solver returns. A solver defines `struct Design`, its shared tables, and
-//     Solution solve(design, curve)           which may overwrite the curve
-//     void fitted(design, solution, curve)    which writes the model's value in each weighted frame
+//     Solution solve(design, gathered, curve)  which may overwrite the curve
+//     void fitted(design, solution, curve)     which writes the model's value in each weighted frame
+// `gathered` holds the same tables as `design`, where each item can read a row of its own choice.
 
 struct Solution {
     real coefficient[COEFFICIENTS];

@@ -60,12 +60,13 @@ DEVICE mask advance(const float (*columns)[RANK], real penalty, mask moving, Act
 }
 
 // Solves at one penalty. Returns who has not settled, for want of steps or of room for a column.
-DEVICE mask settle(const float (*columns)[RANK], const real (&z)[RANK], real penalty, Active& set) {
+DEVICE mask settle(const float (*columns)[RANK], const float (*gathered)[RANK], const real (&z)[RANK],
+                   real penalty, Active& set) {
     mask moving = all_lanes(), full = !moving, stalled;
-    UNROLL_BY(1) for (int step = 0; step < STEPS && any(moving); ++step) {
+    UNROLL_BY(1) for (int step = 0; step < STEPS && any_lane(moving); ++step) {
         real residual[RANK], entering = splat(UNUSED);
         UNROLL for (int j = 0; j < RANK; ++j) residual[j] = z[j];
-        const mask reached = advance(columns, penalty, moving, set, residual, stalled);
+        const mask reached = advance(gathered, penalty, moving, set, residual, stalled);
         real best = penalty + 1e-7f * square_root(dot(residual, residual));
         UNROLL_BY(4) for (int k = 0; k < POINTS - 1; ++k) {
             const real score = dot(columns[k], residual);
@@ -104,7 +105,7 @@ DEVICE real misfit(const float (*columns)[RANK], const Active& set, const real (
     return dot(fit, fit);
 }
 
-DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
+DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve)[FRAMES]) {
     constexpr int ALL = FOLDS - 1;
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) curve[f] *= design.root_weight[f];
     const real total = dot_curves(curve, curve), length = square_root(total);
@@ -134,21 +135,21 @@ DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
         UNROLL_BY(1) for (int level = 0; level < PENALTIES; ++level) {
             real penalty = splat(design.shares[fold] * design.penalties[level]);
             if (fold == ALL) penalty = larger(penalty, chosen);
-            const mask unsettled = settle(design.columns[fold], z, penalty, set);
+            const mask unsettled = settle(design.columns[fold], gathered.columns[fold], z, penalty, set);
             solution.status = select(unsettled, splat(NOT_CONVERGED), splat(OK));
             // What is held out is all the frames, less those trained on.
             UNROLL for (int j = 0; j < RANK; ++j) whole[j] = coordinates[ALL * RANK + j];
-            errors[level] += misfit(design.columns[ALL], set, whole) - misfit(design.columns[fold], set, z);
+            errors[level] += misfit(gathered.columns[ALL], set, whole) - misfit(gathered.columns[fold], set, z);
         }
     }
 
     real sums[2], fit[RANK];
-    combine(design.sums, set, sums);
-    combine(design.columns[ALL], set, fit);
+    combine(gathered.sums, set, sums);
+    combine(gathered.columns[ALL], set, fit);
     UNROLL for (int k = 0; k < 2; ++k) solution.coefficient[k] = length * sums[k];
     UNROLL for (int j = 0; j < RANK; ++j) solution.coefficient[4 + j] = length * fit[j];
     solution.coefficient[3] = chosen;
-    solution.rss = resolved(outside + total * misfit(design.columns[ALL], set, z), total);
+    solution.rss = resolved(outside + total * misfit(gathered.columns[ALL], set, z), total);
     UNROLL for (int k = 0; k < ACTIVE; ++k) {
         solution.coefficient[2] += select(set.x[k] > 0.f, splat(1.f), splat(0.f));
     }

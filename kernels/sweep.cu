@@ -8,18 +8,18 @@ struct alignas(16) Design {
     float labels[RESPONSES][LABELS];
 };
 
-DEVICE Solution solve(const Design& design, real (&curve)[FRAMES]) {
+DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve)[FRAMES]) {
     real factor[LAST], integral[FRAMES], labels[LABELS];
     UNROLL_ROWS(LAST) for (int f = 0; f < LAST; ++f) factor[f] = curve[ONSET + f];
     Regression fit = regress(design.running, curve, integral);
-    const Best best = sweep(design.running, design.responses, factor, curve, integral, fit);
+    const Best best = sweep(design.running, design.responses, gathered.responses, factor, curve, integral, fit);
 
     Solution solution{};
     report(design.running, fit, solution);
     solution.coefficient[COLUMNS + 1] = best.gain;
     solution.coefficient[COLUMNS + 2] = best.index;
     solution.coefficient[COLUMNS + 3] = best.score * square_root(design.running.freedom / fit.rss);
-    gather(labels, design.labels, best.index);
+    gather(labels, gathered.labels, best.index);
     UNROLL for (int j = 0; j < LABELS; ++j) solution.coefficient[COLUMNS + 4 + j] = labels[j];
     return solution;
 }

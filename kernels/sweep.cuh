@@ -3,11 +3,11 @@
 // Responses are 0 until the LAST frames, and the sweep reads only those.
 
 struct alignas(16) Responses {
-    float own_share[RESPONSES][LAST];      // weighted
-    float carried_share[RESPONSES][LAST];
+    // For each of the LAST frames in turn: its weighted share in its own integral, then in later ones.
+    float shares[RESPONSES][SHARES];
 };
 
-constexpr int ONSET = FRAMES - LAST;
+constexpr int LAST = SHARES / 2, ONSET = FRAMES - LAST;
 
 struct Best {
     real index, gain;
@@ -21,8 +21,8 @@ DEVICE real best_response(const Running& design, const Responses& responses, con
     UNROLL_BY(1) for (int k = 0; k < RESPONSES; ++k) {
         real area = splat(0.f), squares = area, on_integral = area, on_residual = area, along[COLUMNS] = {};
         UNROLL_ROWS(LAST) for (int f = 0; f < LAST; ++f) {
-            const real column = design.root_weight[ONSET + f] * area + responses.own_share[k][f] * factor[f];
-            area += responses.carried_share[k][f] * factor[f];
+            const real column = design.root_weight[ONSET + f] * area + responses.shares[k][2 * f] * factor[f];
+            area += responses.shares[k][2 * f + 1] * factor[f];
             squares += column * column;
             on_integral += column * integral[ONSET + f];
             on_residual += column * residual[ONSET + f];
@@ -37,16 +37,16 @@ DEVICE real best_response(const Running& design, const Responses& responses, con
 }
 
 // Updates the regression with the best response, by explicit residuals.
-DEVICE Best sweep(const Running& design, const Responses& responses, const real (&factor)[LAST],
-                  const real (&residual)[FRAMES], real (&integral)[FRAMES], Regression& fit) {
+DEVICE Best sweep(const Running& design, const Responses& responses, const Responses& gathered,
+                  const real (&factor)[LAST], const real (&residual)[FRAMES], real (&integral)[FRAMES],
+                  Regression& fit) {
     const real inverse_spread = 1.f / fit.spread;
     const real index = best_response(design, responses, factor, residual, integral, inverse_spread);
-    real own[LAST], carried[LAST], along[COLUMNS] = {}, area = splat(0.f), share = area;
-    gather(own, responses.own_share, index);
-    gather(carried, responses.carried_share, index);
+    real shares[SHARES], own[LAST], along[COLUMNS] = {}, area = splat(0.f), share = area;
+    gather(shares, gathered.shares, index);
     UNROLL_ROWS(LAST) for (int f = 0; f < LAST; ++f) {
-        own[f] = design.root_weight[ONSET + f] * area + own[f] * factor[f];
-        area += carried[f] * factor[f];
+        own[f] = design.root_weight[ONSET + f] * area + shares[2 * f] * factor[f];
+        area += shares[2 * f + 1] * factor[f];
         share += own[f] * integral[ONSET + f];
         UNROLL for (int j = 0; j < COLUMNS; ++j) along[j] += design.basis[ONSET + f][j] * own[f];
     }

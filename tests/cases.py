@@ -5,7 +5,7 @@ from functools import cache, partial
 import numpy as np
 
 from gpukin import Status
-from gpukin.engine.backends import probe_task
+from gpukin.engine.backends import get_backend, probe_task
 from gpukin.forward.integrals import quadrature
 from gpukin.forward.kinetics import Competition, bolus
 from gpukin.models.registry import MODELS, arguments_of, construct
@@ -119,6 +119,11 @@ def tasks(frames):
 
 
 KERNELS = list(tasks(truth.FRAMES))
+ONE_OF_EACH_SOLVER = [
+    *("residual", "means", "scaling", "competition", "noise", "patlak", "logan", "lega", "srtm"),
+    *("lp-ntpet", "2tcni", "2tc", "basis-pursuit", "bootstrap mrtm2 late"),
+]
+"""Between them, these use every file of kernels/."""
 
 
 def assert_close(got, expected, share=0.99, floor=0):
@@ -128,6 +133,17 @@ def assert_close(got, expected, share=0.99, floor=0):
     near = np.isclose(got, expected, rtol=1e-3, atol=floor, equal_nan=True)
     assert np.count_nonzero(~near) <= np.ceil((1 - share) * near.size)
     assert np.array_equal(np.isnan(got), np.isnan(expected))
+
+
+def assert_covers_the_items(name, run):
+    """That `run(task, items)` gives a kernel's outputs for counts about a warp's and a block's."""
+    task, items = tasks(truth.FRAMES)[name](129)
+    expected = get_backend("numpy").run(task, items, None)
+    floors = [1e-3 * np.nanmedian(np.abs(one), axis=-1, keepdims=True) for one in expected]
+    for count, order in ((0, "C"), (1, "F"), (31, "C"), (33, "F"), (129, "C"), (129, "F")):
+        outputs = run(task, np.array(items[:, :count], order=order))
+        for got, twin, floor in zip(outputs, expected, floors, strict=True):
+            assert_close(got, twin[..., :count], 0.97, floor)
 
 
 def assert_fits_agree(fit, twin, frames=33):

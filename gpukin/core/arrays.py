@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -20,6 +21,14 @@ def on_device(array: object) -> bool:
     return cupy is not None and isinstance(array, cupy.ndarray)
 
 
+def device_of(array: AnyArray) -> AbstractContextManager[Any]:
+    """A context in which the array's GPU is the current one, as CuPy needs to compute on it."""
+    if not on_device(array):
+        return nullcontext()
+    context: AbstractContextManager[Any] = array.device
+    return context
+
+
 def to_host(array: AnyArray) -> Array:
     """The values as a NumPy array."""
     return np.asarray(array.get() if on_device(array) else array)
@@ -34,7 +43,7 @@ def like(array: AnyArray, template: AnyArray) -> AnyArray:
     """The values in the template's array library, and on its device."""
     if not on_device(template):
         return to_host(array)
-    with template.device:
+    with device_of(template):
         return sys.modules["cupy"].asarray(array)
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from gpukin.core.arrays import AnyArray
+from gpukin.core.arrays import AnyArray, device_of
 from gpukin.core.errors import suggest
 
 
@@ -36,5 +36,6 @@ class Fit(Mapping[str, AnyArray]):
 
     def select(self, index: object) -> "Fit":
         """The fit of some of the curves, chosen as by indexing an array."""
-        estimates = {name: values[index] for name, values in self.estimates.items()}
-        return Fit(estimates, self.status[index], self.backend)
+        with device_of(self.status):
+            estimates = {name: values[index] for name, values in self.estimates.items()}
+            return Fit(estimates, self.status[index], self.backend)

@@ -1,6 +1,5 @@
-"""Choose a backend, having seen it work."""
+"""The backends by name, each made once and only after it has been seen to work."""
 
-import logging
 from functools import cache
 
 import numpy as np
@@ -15,13 +14,11 @@ from gpukin.engine.twin import NumpyBackend
 BACKENDS: dict[str, type[Backend]] = {
     backend.name: backend for backend in (CudaBackend, CpuBackend, NumpyBackend)
 }
-_log = logging.getLogger("gpukin")
+_probed: dict[str, Backend | str] = {}
 
 
-def get_backend(name: str = "auto") -> Backend:
-    """The named backend, or for `auto` the first that works. A named one never falls back."""
-    if name == "auto":
-        return _first_working()
+def get_backend(name: str) -> Backend:
+    """The backend of this name. Raises BackendError if it does not work here."""
     if name not in BACKENDS:
         raise InputError(f"there is no backend {name!r}. {suggest(name, ['auto', *BACKENDS])}")
     found = probe(name)
@@ -30,34 +27,37 @@ def get_backend(name: str = "auto") -> Backend:
     return found
 
 
-@cache
+def check_backend(name: str) -> None:
+    """Refuse a backend that cannot run, before any long work. `auto` always can."""
+    if name != "auto":
+        get_backend(name)
+
+
+def is_started(name: str) -> bool:
+    """Whether this process has already paid for starting the backend."""
+    return name in _probed
+
+
 def probe(name: str) -> Backend | str:
     """The backend, once it has compiled and run a tiny kernel; or why it cannot."""
+    if name not in _probed:
+        _probed.setdefault(name, _try(BACKENDS[name]))
+    return _probed[name]
+
+
+def _try(kind: type[Backend]) -> Backend | str:
     try:
-        backend = BACKENDS[name]()
+        backend = kind()
         (roots,) = backend.run(probe_task(), np.array([[1.0, 4.0, 9.0]]), None)
     except BackendError as error:
         return str(error)
-    except (OSError, RuntimeError) as error:  # CuPy's driver and runtime errors are RuntimeErrors
+    except (OSError, RuntimeError) as error:
         return f"a test kernel failed ({error})."
     return backend if np.allclose(roots, [1, 2, 3]) else "a test kernel gave a wrong result."
 
 
-def probe_task() -> Task:
-    kernel = Kernel.assemble(kernel_text("probe.cu"), {"FRAMES": 1})
-    return Task(kernel, [], [Output()], lambda values: [np.sqrt(values[0])])
-
-
 @cache
-def _first_working() -> Backend:
-    reasons = []
-    for name in BACKENDS:
-        found = probe(name)
-        if isinstance(found, Backend):
-            break
-        reasons.append(f"Not {name}: {found.split('. ')[0].rstrip('.')}.")
-    assert isinstance(found, Backend), found
-    advice = [*reasons, "`gpukin doctor` says how to add more."] if reasons else []
-    message = " ".join([f"Using the {found.name} backend ({found.description}).", *advice])
-    _log.log(logging.WARNING if reasons else logging.INFO, message)
-    return found
+def probe_task() -> Task:
+    """Square roots: the smallest task there is."""
+    kernel = Kernel.assemble(kernel_text("probe.cu"), {"FRAMES": 1})
+    return Task(kernel, [], [Output()], lambda values: [np.sqrt(values[0])], effort=1)

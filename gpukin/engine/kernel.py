@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
 
-from gpukin.engine.signature import Parameter, parse_signature
+from gpukin.engine.signature import Signature
 
 BLOCK = 128
 """Threads in a block of the GPU's grid."""
@@ -45,5 +45,5 @@ class Kernel:
         return str(name)
 
     @cached_property
-    def parameters(self) -> tuple[Parameter, ...]:
-        return parse_signature(self.source, self.name)
+    def signature(self) -> Signature:
+        return Signature.parse(self.source, self.name)

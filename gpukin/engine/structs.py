@@ -11,17 +11,17 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpukin.core.arrays import AnyArray, Array
+from gpukin.core.arrays import Array
 
 _ALIGNMENT = 4  # floats: the structs are alignas(16), so that the GPU can load four at once
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Struct:
-    """The contents of a struct as float32, for a parameter of type `const name*`."""
+    """The contents of struct `name`, or of an array of them, as float32."""
 
     name: str
-    data: AnyArray
+    data: Array
 
 
 def pack(

@@ -37,17 +37,22 @@ class Output:
 class Task:
     """Maps the columns of a (rows, items) array to outputs, as a kernel and as its twin.
 
-    The kernel's parameters are the input, the shared structs, the outputs and any scratch.
+    The kernel's arrays are the input, the outputs and any scratch, in that order.
     """
 
     kernel: Kernel
     shared: Sequence[Struct]
     outputs: Sequence[Output]
     twin: Callable[[Array], Sequence[Array]]
+    effort: float
+    """Roughly the nanoseconds that an item takes on one CPU core with AVX2. It sets the length of
+    chunks and launches, and tells `auto` how long a job is. `benchmarks effort` checks it."""
     scratch: int = 0
     """How many floats each item needs while it is being worked on."""
-    effort: int = 1
-    """Roughly how many plain fits an item costs, so that chunks end often enough to show."""
+    rounds: int = 1
+    """The equal steps of an item's work. A GPU may share them among several launches."""
+    twin_copies: int = 1
+    """How many values the twin holds at once for each value of an item."""
 
 
 class Backend(ABC):
@@ -60,9 +65,13 @@ class Backend(ABC):
     def run(self, task: Task, items: AnyArray, progress: Progress | None) -> Sequence[AnyArray]:
         """The task's outputs for all items, of any real dtype and any strides."""
 
-    def devices(self) -> list[str]:
-        """The names that CUDA_VISIBLE_DEVICES has for the GPUs that it may use."""
-        return []
+    @property
+    def cores(self) -> float:
+        """How many of the cores that `Task.effort` speaks of a host backend is worth."""
+        return 1
+
+    def prepare(self, task: Task) -> None:  # noqa: B027
+        """Raise BackendError now if the task could not run."""
 
     def place(self, array: Array) -> AnyArray:
         """The array where this backend computes, so that work on it stays there."""

@@ -5,7 +5,7 @@ from importlib import import_module
 
 import numpy as np
 
-from gpukin.core.arrays import AnyArray, Array, on_device
+from gpukin.core.arrays import AnyArray, Array, device_of, on_device
 
 FWHM_TO_SIGMA = 1 / np.sqrt(8 * np.log(2))
 
@@ -14,4 +14,5 @@ def smooth(array: AnyArray, fwhm: Sequence[float] | Array, mode: str = "nearest"
     """With a width for each axis, in samples: through cupyx on a GPU, and SciPy otherwise."""
     ndimage = import_module("cupyx.scipy.ndimage" if on_device(array) else "scipy.ndimage")
     sigma = tuple(float(width * FWHM_TO_SIGMA) for width in fwhm)
-    return ndimage.gaussian_filter(array, sigma, mode=mode, truncate=3)
+    with device_of(array):
+        return ndimage.gaussian_filter(array, sigma, mode=mode, truncate=3)

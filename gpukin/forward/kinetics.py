@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 from gpukin.core.arrays import Array
 from gpukin.core.blood import InputFunction
 from gpukin.core.frames import Frames
-from gpukin.engine.backends import get_backend
+from gpukin.engine.choice import run_task
 from gpukin.engine.task import Task
 from gpukin.forward.arterial import blood_curves
 from gpukin.forward.curve import Curve
@@ -98,9 +98,7 @@ class Competition:
         """With the transmitter rising by `rise` nM at its peak, from the start of the `task`."""
         items = np.array(np.broadcast_arrays(K1, k2, self.receptors(BPND), rise), float)
         flat = items.reshape(4, -1)
-        (curves,) = get_backend(backend).run(
-            self.task(frames, blood, task, flat.max(1)), flat, None
-        )
+        (curves,) = run_task(backend, self.task(frames, blood, task, flat.max(1)), flat)
         return np.asarray(curves.T.reshape(*items.shape[1:], len(frames)))
 
     def task(

@@ -5,7 +5,7 @@ import numpy as np
 from gpukin.core.arrays import AnyArray, Array
 from gpukin.core.errors import InputError, checked_seed
 from gpukin.core.frames import Frames
-from gpukin.engine.backends import get_backend
+from gpukin.engine.choice import Job, choose_backend
 from gpukin.forward.weights import frame_weights
 from gpukin.solvers.noise import MAX_ITEMS, MAX_STREAMS, noise_task
 
@@ -27,8 +27,9 @@ def frame_noise(frames: Frames, curves: Array, level: float, typical: float | No
 def noisy_curves(
     curve: Array, spread: Array, count: int, seed: int, stream: int = 0, backend: str = "auto"
 ) -> AnyArray:
-    """(count, frames) about one curve: a CuPy array on a GPU. Each `stream` is independent."""
+    """(count, frames) about one curve: a CuPy array from `cuda`. Each `stream` is independent."""
     if not (0 <= count <= MAX_ITEMS and 0 <= stream < MAX_STREAMS):
         raise InputError(f"a seed has {MAX_STREAMS:,} streams of {MAX_ITEMS:,} curves.")
-    chosen, task = get_backend(backend), noise_task(curve, spread, checked_seed(seed), stream)
+    task = noise_task(curve, spread, checked_seed(seed), stream)
+    chosen = choose_backend(backend, Job([task], count, moved_bytes=4 * count * len(curve)))
     return chosen.run(task, chosen.place(np.arange(count, dtype=np.float32)[None]), None)[0].T

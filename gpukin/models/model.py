@@ -6,12 +6,12 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
-from gpukin.core.arrays import AnyArray, Array, like, on_device, spans, to_host
+from gpukin.core.arrays import AnyArray, Array, device_of, like, on_device, spans, to_host
 from gpukin.core.bootstrap import Bootstrap, Spread
 from gpukin.core.errors import InputError, blame
 from gpukin.core.fit import Fit
 from gpukin.core.frames import Frames
-from gpukin.engine.backends import get_backend
+from gpukin.engine.choice import backend_for
 from gpukin.engine.task import Progress
 from gpukin.forward.integrals import quadrature
 from gpukin.forward.weights import Weights, frame_weights
@@ -57,6 +57,8 @@ class Model:
     problem: Problem
     _read = slice(None)
     """The frames that the solver sees."""
+    _last_plan: tuple[tuple[int, int, str], tuple[Resampling, float]] | None = None
+    """The last bootstrap's settings and plan, kept so that its tables stay on the GPU."""
 
     def fit(self, tacs: AnyArray, backend: str = "auto", progress: Progress | None = None) -> Fit:
         """Fit each curve on its own.
@@ -66,7 +68,7 @@ class Model:
         curves just finished. Frame-major memory (the transpose of a C array) is fastest.
         """
         curves, shape, order = flatten(self.frames, tacs)
-        chosen = get_backend(backend)
+        chosen = backend_for(backend, curves[self._read], self.problem.task)
         values, status = (
             like(output, curves)
             for output in chosen.run(self.problem.task, curves[self._read], progress)
@@ -91,13 +93,15 @@ class Model:
         fixed. `residual` is right only if the weights are; `wild` does not need them to be.
         """
         resampling, width = self.resampling(replicates, seed, method)
-        fit, (curves, shape, order) = self.fit(tacs, backend), flatten(self.frames, tacs)
+        curves, shape, order = flatten(self.frames, tacs)
+        chosen = backend_for(backend, curves[self._read], self.problem.task, resampling.task)
+        fit = self.fit(tacs, chosen.name)
         errors, deviations, failed = (
             like(output, curves)
-            for output in get_backend(backend).run(resampling.task, curves[self._read], progress)
+            for output in chosen.run(resampling.task, curves[self._read], progress)
         )
         spreads = {}
-        with np.errstate(all="ignore"):
+        with device_of(curves), np.errstate(all="ignore"):
             for name, error, deviation in zip(resampling.names, errors, deviations, strict=True):
                 estimate = fit[name]
                 for row in (error, deviation):
@@ -111,12 +115,14 @@ class Model:
         """How to bootstrap this model, if that is valid, and an interval's reach in errors."""
         if self.no_bootstrap:
             raise InputError(f"{self.label} has no valid bootstrap: {self.no_bootstrap}")
-        names = [name for name in self.results if name not in ("AIC", "penalty")]
-        problem = replace(self.problem, formulas=self.problem.formulas.only(names))
-        with blame(self.label):
-            return plan(
-                problem, self.frames, self._input_means, self.weighted, replicates, seed, method
-            )
+        asked = replicates, seed, method
+        if self._last_plan is None or self._last_plan[0] != asked:
+            names = [name for name in self.results if name not in ("AIC", "penalty")]
+            problem = replace(self.problem, formulas=self.problem.formulas.only(names))
+            with blame(self.label):
+                planned = plan(problem, self.frames, self._input_means, self.weighted, *asked)
+            self._last_plan = asked, planned
+        return self._last_plan[1]
 
     def predict(self, fit: Fit) -> AnyArray:
         """The fitted curves, shaped like the measured ones. NaN where there is no estimate."""
@@ -194,8 +200,6 @@ def flatten(frames: Frames, tacs: AnyArray) -> tuple[AnyArray, tuple[int, ...], 
             f"curves must have shape (..., {len(frames)}), with frames last, not {tacs.shape}."
         )
     order: Literal["C", "F"] = "F" if tacs.ndim > 2 and tacs.strides[0] < tacs.strides[-2] else "C"
-    return (
-        tacs.reshape((tacs.size // len(frames), len(frames)), order=order).T,
-        tacs.shape[:-1],
-        order,
-    )
+    with device_of(tacs):  # a reshape may copy
+        curves = tacs.reshape((tacs.size // len(frames), len(frames)), order=order).T
+    return curves, tacs.shape[:-1], order

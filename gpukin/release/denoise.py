@@ -6,13 +6,14 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpukin.core.arrays import AnyArray, Array, library, like, on_device, to_host
+from gpukin.core.arrays import AnyArray, Array, device_of, library, like, to_host
 from gpukin.core.errors import InputError
-from gpukin.engine.backends import get_backend
+from gpukin.engine.choice import place
 from gpukin.forward.filters import smooth
 from gpukin.release.masks import k_means
 
 _CLUSTERS, _LEVELS = 6, 24
+_SECONDS_PER_VALUE = 30e-9  # for SciPy to filter an image once
 
 
 @dataclass(frozen=True)
@@ -40,11 +41,14 @@ class Denoiser:
                 f"the image must be (x, y, z, frames) on its labels' grid, not {image.shape}."
             )
         labels = self.regions(image) if labels is None else labels
-        data = (image if on_device(image) else get_backend(backend).place(image)).T
-        xp, region = (
-            library(data),
-            like(np.unique(labels.T, return_inverse=True)[1].reshape(labels.T.shape), data),
-        )
+        region = np.unique(to_host(labels).T, return_inverse=True)[1].reshape(labels.T.shape)
+        data = place(backend, image, _SECONDS_PER_VALUE * image.size * (1 + self.iterations)).T
+        with device_of(data):
+            return like(self._iterate(data, like(region, data)).T, image)
+
+    def _iterate(self, data: AnyArray, region: AnyArray) -> AnyArray:
+        """Denoise (frames, z, y, x), from the mean curves of the regions, numbered from 0."""
+        xp = library(data)
         data = xp.ascontiguousarray(data, np.float32)
         good = xp.isfinite(data).all(axis=0)
         sizes = xp.maximum(xp.bincount(region.ravel(), good.ravel()), 1)
@@ -67,7 +71,7 @@ class Denoiser:
                 )
         if not good.all():
             composite[:, ~good] = data[:, ~good]
-        return like(composite.T, image)
+        return composite
 
     def regions(self, image: AnyArray) -> Array:
         """Clusters of the voxels, by k-means on their lightly smoothed means over four periods.
@@ -75,7 +79,17 @@ class Denoiser:
         Each is split by mean activity, so that the composite is as blurred as the image. A sharper
         one would overshoot at every edge.
         """
-        xp, data = library(image), image.T
+        with device_of(image):
+            periods = self._periods(image.T)
+            points = to_host(smooth(periods, [0, *self._widths[1:] / 2]))
+            mean = to_host(periods.mean(axis=0))
+        kind = k_means(points.reshape(len(points), -1).T, _CLUSTERS).reshape(points.shape[1:])
+        top = np.sort(mean, axis=None)[-min(20, mean.size)]
+        return np.asarray(kind * _LEVELS + np.digitize(mean, np.linspace(0, top, _LEVELS)[1:])).T
+
+    def _periods(self, data: AnyArray) -> AnyArray:
+        """The means of (frames, z, y, x) over four periods, with holes filled from nearby."""
+        xp = library(data)
         edges = np.linspace(0, len(data), min(4, len(data)) + 1).astype(int).tolist()
         periods = xp.stack([data[a:b].mean(axis=0) for a, b in pairwise(edges)])
         if not (good := xp.isfinite(periods)).all():  # a hole would shift the clusters everywhere
@@ -84,11 +98,7 @@ class Denoiser:
                 for one in (xp.where(good, periods, 0), good.astype(np.float32))
             ]
             periods = xp.where(good, periods, near[0] / xp.maximum(near[1], 1e-6))
-        points = to_host(smooth(periods, [0, *self._widths[1:] / 2]))
-        kind = k_means(points.reshape(len(points), -1).T, _CLUSTERS).reshape(points.shape[1:])
-        mean = to_host(periods.mean(axis=0))
-        top = np.sort(mean, axis=None)[-min(20, mean.size)]
-        return np.asarray(kind * _LEVELS + np.digitize(mean, np.linspace(0, top, _LEVELS)[1:])).T
+        return periods
 
     @property
     def _widths(self) -> Array:

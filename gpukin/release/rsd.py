@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import AnyArray, Array, to_host
 from gpukin.core.errors import InputError
-from gpukin.engine.backends import get_backend
+from gpukin.engine.choice import run_task
 from gpukin.forward.integrals import quadrature
 from gpukin.forward.task import frames_before
 from gpukin.models.mrtm import MRTM
@@ -58,11 +58,12 @@ class RSD:
         regressors = curves.copy()
         regressors[released] = self._imrtm.predict(early.select(released))
 
-        backend, features = get_backend(self.backend), features / np.sqrt(self.h2)
+        features = features / np.sqrt(self.h2)
         items = np.vstack([features.T, np.where(usable, np.cumsum(usable) - 1, -1)])
-        (means,) = backend.run(means_task(features[usable], regressors[usable]), items, None)
+        (means,) = run_task(self.backend, means_task(features[usable], regressors[usable]), items)
         task = scaling_task(model.reference[self._before], model.weights[self._before])
-        (theta,) = backend.run(task, np.vstack([curves.T[self._before], means[self._before]]), None)
+        items = np.vstack([curves.T[self._before], means[self._before]])
+        (theta,) = run_task(self.backend, task, items)
         return self._detection(curves, (theta[0] * means + np.outer(model.reference, theta[1])).T)
 
     def kmeans(self, tacs: AnyArray) -> Detection:
@@ -106,7 +107,7 @@ class RSD:
         labels = np.zeros((len(model.responses), 1))
         solver = Sweep(None, model.weights, quadrature(model.frames), model.responses, labels)
         items = np.vstack([(curves - baseline).T, curves.T[solver.last]])
-        gamma, index, _ = get_backend(self.backend).run(solver.separate_task, items, None)[0]
+        gamma, index, _ = run_task(self.backend, solver.separate_task, items)[0]
         rest = MRTM(model.frames, model.reference, model.weights).fit(baseline, self.backend)
         k2, k2a = rest["k2"], rest["k2a"]
         with np.errstate(all="ignore"):

@@ -116,7 +116,7 @@ class Phantom:
             )
 
     def scan(self, seed: int = 0, realization: int = 0) -> tuple[AnyArray, Array]:
-        """A noisy image, on the GPU if there is one; and the reference region's mean curve."""
+        """A noisy image, which `cuda` leaves on the GPU; and the reference region's mean curve."""
         shape, frames = self.clean.shape, len(self.frames)
         draws = noisy_curves(
             np.zeros(frames),

@@ -6,9 +6,11 @@ import numpy as np
 
 from gpukin.core.arrays import Array, library, spans, to_host
 from gpukin.core.errors import InputError
+from gpukin.engine.choice import Job, choose_backend
 from gpukin.engine.task import Progress
 from gpukin.forward.noise import noisy_curves
 from gpukin.models.model import Model
+from gpukin.solvers.noise import noise_task
 
 _BATCH = 150_000  # not a power of 2, or every frame would fall in the same cache set
 _FOR_MEDIAN = 1 << 16
@@ -29,6 +31,9 @@ def recover(
 
     They are of all finite estimates, whatever their status. The median is of the first batch.
     """
+    # One choice serves all the batches, whose curves are made and fitted in the same place.
+    tasks = [noise_task(curve, spread, 0, 0), model.problem.task]
+    backend = choose_backend(backend, Job(tasks, count)).name
     names = [name for name in model.results if name in truth]
     sums, medians, flagged = np.zeros((len(names), 3)), {}, 0
     for stream, span in enumerate(spans(count, _BATCH)):

@@ -59,4 +59,5 @@ def competition_task(
             state += dt * change
         return [means]
 
-    return Task(Kernel.assemble(text, {"FRAMES": 1}), shared, [Output((len(end),))], twin, effort=4)
+    kernel, output = Kernel.assemble(text, {"FRAMES": 1}), Output((len(end),))
+    return Task(kernel, shared, [output], twin, effort=5.0 * len(length), twin_copies=4)

@@ -45,6 +45,7 @@ class Descent(FamilySolver):
     def __init__(self, family: Family, members: int, pinned: bool = False) -> None:
         super().__init__(family, 2 * members - pinned)
         self._members, self._pinned = members, pinned
+        self.effort = 1400 if members == 2 else 300
         self._grid = Grid(family, np.linspace(-1, 1, _POINTS), pinned)
         values = np.column_stack([family.series, family.scales[:, 1]])
         self._series = [np.pad(chebyshev.chebder(values, n), ((0, n), (0, 0))) for n in range(3)]

@@ -16,6 +16,7 @@ class Library(FamilySolver):
     """One member: the best of a `grid` of rates, or without one the best in the whole range."""
 
     files = ("family.cuh", "library.cu")
+    effort = 35
 
     def __init__(self, family: Family, nonnegative: bool, grid: Array | None = None) -> None:
         super().__init__(family, 2)

@@ -43,5 +43,6 @@ def means_task(features: Array, curves: Array) -> Task:
             means[:, span] = (weights @ curves).T / weights.sum(axis=1)
         return [means]
 
-    output = Output((curves.shape[1],))
-    return Task(Kernel.assemble(text, sizes), [batches], [output], twin, effort=1 + count // 20)
+    kernel, output = Kernel.assemble(text, sizes), Output((curves.shape[1],))
+    effort = count * (0.5 + 0.03 * curves.shape[1])
+    return Task(kernel, [batches], [output], twin, effort, twin_copies=1 + count // 20)

@@ -30,7 +30,8 @@ def noise_task(mean: Array, spread: Array, seed: int, stream: int) -> Task:
         normal = np.stack([radius * np.sin(angle), radius * np.cos(angle) * (1 - 2.0 * (b & 1))], 1)
         return [mean[:, None] + spread[:, None] * normal.reshape(-1, items.shape[1])[: len(mean)]]
 
-    return Task(Kernel.assemble(text, sizes), [shared], [Output((len(mean),))], twin)
+    kernel, output = Kernel.assemble(text, sizes), Output((len(mean),))
+    return Task(kernel, [shared], [output], twin, effort=1.5 * len(mean))
 
 
 def threefry(seed: int, a: Array, b: Array) -> tuple[Array, Array]:

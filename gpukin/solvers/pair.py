@@ -65,6 +65,7 @@ class Pair(FamilySolver):
     def __init__(self, family: Family, grid: Array) -> None:
         super().__init__(family, 4)
         self._grid = Grid(family, family.rates.position(grid))
+        self.effort = 30 + len(grid) ** 2 / 10
         self.tables = family.tables(self.freedom) | self._grid.tables
         self.switches = {"COEFFICIENTS": 5, "FIXED": False}
 

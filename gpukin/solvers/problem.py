@@ -13,7 +13,7 @@ from gpukin.engine.kernel import Kernel, kernel_text
 from gpukin.engine.structs import Struct, pack
 from gpukin.engine.task import Output, Task
 from gpukin.solvers.formulas import Formulas
-from gpukin.solvers.solver import COMMON, CONSTANTS, Solver
+from gpukin.solvers.solver import COMMON, CONSTANTS, FRAME_EFFORT, Solver
 
 _SIGNAL_SHARE = 0.5
 """A curve is noise if its mean is under this share of its mean magnitude."""
@@ -44,7 +44,13 @@ class Problem:
         }
         outputs = [Output((len(self.formulas.names),)), Output(dtype=np.uint8)]
         kernel, shared = self.assemble("fit.cu", tables, switches)
-        return Task(kernel, shared, outputs, self._twin, effort=self.solver.effort)
+        copies = self.solver.twin_copies
+        return Task(kernel, shared, outputs, self._twin, self.effort, twin_copies=copies)
+
+    @property
+    def effort(self) -> float:
+        """Of one fit; see `Task.effort`."""
+        return FRAME_EFFORT * len(self.offset) + self.solver.effort
 
     def assemble(
         self, entry: str, tables: Mapping[str, Any], switches: Mapping[str, float]
@@ -60,11 +66,9 @@ class Problem:
             **switches,
         }
         tables = {**tables, "offset": self.offset, "constants": self.formulas.constants}
-        shared = [
-            pack(text, "Shared", tables, constants),
-            pack(text, "Design", self.solver.tables, constants),
-        ]
-        return Kernel.assemble(text, constants), shared
+        shared = pack(text, "Shared", tables, constants)
+        design = pack(text, "Design", self.solver.tables, constants)
+        return Kernel.assemble(text, constants), [shared, design]
 
     @property
     def _weight(self) -> Array:

@@ -26,6 +26,7 @@ class Recursion(Solver):
     ) -> None:
         self.weights, self._drive, self._quadrature = weights, drive[:, None], quadrature
         self.require_freedom()
+        self.effort = 10.0 * (len(weights) - quadrature.first)
         self._starts = np.log(np.geomspace(*rates, _STARTS))
         self.switches = {"COEFFICIENTS": 3, "FIRST": quadrature.first, "ITERATIONS": _ITERATIONS}
         self.tables = {

@@ -55,9 +55,16 @@ class Resampling:
             pack(kernel.source, "Draw", draws, {"FRAMES": len(self._centring)}, many=True)
         )
         outputs = [Output((results,)), Output((results,)), Output(dtype=np.int32)]
-        scratch = 2 * len(self._centring) + results * self._replicates
+        rounds = 1 + self._replicates
         return Task(
-            kernel, shared, outputs, self._twin, scratch, self._replicates * problem.solver.effort
+            kernel,
+            shared,
+            outputs,
+            self._twin,
+            effort=rounds * problem.effort,
+            scratch=2 * len(self._centring) + results * self._replicates,
+            rounds=rounds,
+            twin_copies=self._replicates * problem.solver.twin_copies,
         )
 
     def replicate(self, curves: Array) -> Array:

@@ -6,7 +6,7 @@ from gpukin.core.arrays import Array
 from gpukin.engine.kernel import Kernel, kernel_text
 from gpukin.engine.structs import pack
 from gpukin.engine.task import Output, Task
-from gpukin.solvers.solver import dots, orthonormalise, squares
+from gpukin.solvers.solver import FRAME_EFFORT, dots, orthonormalise, squares
 
 
 def scaling_task(shared: Array, weights: Array) -> Task:
@@ -27,4 +27,6 @@ def scaling_task(shared: Array, weights: Array) -> Task:
         a, b = np.where(free, [both, y - both * x], [alone * own_wins, y * ~own_wins])
         return [np.array([a, b * inverse[0, 0]])]
 
-    return Task(Kernel.assemble(text, sizes), [design], [Output((2,))], twin)
+    return Task(
+        Kernel.assemble(text, sizes), [design], [Output((2,))], twin, FRAME_EFFORT * len(root)
+    )

@@ -16,6 +16,8 @@ RESOLUTION = 1e-10
 """A sum of squares below this share of the curve's own is rounding, in float32."""
 SIGNIFICANCE = 9.0
 """A coefficient counts as determined from three standard errors: this is the square."""
+FRAME_EFFORT = 0.6
+"""The nanoseconds that a plain regression spends on each frame; see `Task.effort`."""
 COMMON = ("linalg.cuh", "solution.cuh")
 CONSTANTS: Mapping[str, float] = {status.name: status.value for status in Status} | {
     "RESOLUTION": RESOLUTION,
@@ -53,8 +55,10 @@ class Solver(ABC):
     """Compile-time constants, beyond the sizes of the tables."""
     unknowns: int
     """How many parameters are estimated."""
-    effort = 1
-    """See `Task.effort`."""
+    effort: float = 0
+    """As `Task.effort`, for the work beyond a few passes over the frames."""
+    twin_copies = 1
+    """See `Task.twin_copies`."""
 
     @abstractmethod
     def solve(self, curves: Array) -> Solution:

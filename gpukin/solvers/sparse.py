@@ -9,6 +9,7 @@ from gpukin.solvers.solver import Solution, Solver, insignificant, resolved, squ
 FOLDS = 5
 _ACTIVE = 10
 _STEPS = 100
+_SETTLE_EFFORT = 1800  # nanoseconds for one fold at one penalty
 _MOST_RANK = 14  # with the folds, what a GPU block's shared memory holds
 
 
@@ -22,7 +23,7 @@ class Sparse(Solver):
     """
 
     files = ("sparse.cu",)
-    effort = 8
+    twin_copies = 8
     unknowns = 4
     """Nominal: two components, as each is shared between neighbouring columns."""
 
@@ -43,6 +44,7 @@ class Sparse(Solver):
         self._columns = np.pad(unit.T @ self._basis, ((0, 0), (0, 1), (0, 0)))
         self._shares = [*(rows.sum() / np.count_nonzero(weights) for rows in trained), 1]
         self._sums = np.pad(sums / length[:, None], ((0, 1), (0, 0)))
+        self.effort = _SETTLE_EFFORT * len(self._shares) * len(penalties)
         self.switches = {"COEFFICIENTS": 4 + self.rank, "ACTIVE": _ACTIVE, "STEPS": _STEPS}
         self.tables = {
             "basis": self._basis,

@@ -10,7 +10,7 @@ from gpukin.engine.structs import pack
 from gpukin.engine.task import Output, Task
 from gpukin.solvers.quadrature import Quadrature
 from gpukin.solvers.running import Regression, Running
-from gpukin.solvers.solver import COMMON, CONSTANTS, Solution, dots, resolved, squares
+from gpukin.solvers.solver import COMMON, CONSTANTS, FRAME_EFFORT, Solution, dots, resolved, squares
 
 
 class Sweep(Running):
@@ -35,13 +35,15 @@ class Sweep(Running):
         super().__init__(columns, weights, quadrature)
         self._responses, self._labels = responses, labels
         self.last = slice(int(np.argmax(responses.any(axis=0))), None)
-        self.effort = 1 + len(responses) // 20
+        self.effort = FRAME_EFFORT / 2 * responses[:, self.last].size
+        self.twin_copies = 1 + len(responses) // 20
         self._own = quadrature.own + quadrature.lag
         self.switches = {**self.switches, "COEFFICIENTS": len(self._unmix) + 4 + labels.shape[1]}
+        own_share = self._root[:, 0] * self._own * responses
+        shares = np.stack([own_share, quadrature.carried * responses], axis=-1)[:, self.last]
         self.tables = {
             **self.tables,
-            "own_share": (self._root[:, 0] * self._own * responses)[:, self.last],
-            "carried_share": (quadrature.carried * responses)[:, self.last],
+            "shares": shares.reshape(len(responses), -1),
             "labels": labels,
         }
 
@@ -75,9 +77,8 @@ class Sweep(Running):
         def twin(items: Array) -> list[Array]:
             return [np.array(self._sweep(items[frames:], self._regress(items[:frames])))]
 
-        return Task(
-            Kernel.assemble(text, constants), [design], [Output((3,))], twin, effort=self.effort
-        )
+        kernel, effort = Kernel.assemble(text, constants), FRAME_EFFORT * frames + self.effort
+        return Task(kernel, [design], [Output((3,))], twin, effort, twin_copies=self.twin_copies)
 
     def _sweep(self, factor: Array, fit: Regression) -> tuple[Array, Array, Array]:
         """Updates the regression with the best response."""

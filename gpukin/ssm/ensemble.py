@@ -16,8 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
-from gpukin.engine.backends import get_backend
-from gpukin.ssm.patterns import Gram, Pattern, Profiles, express, log_profiles
+from gpukin.ssm.patterns import Gram, Pattern, Profiles, express, log_profiles, place_for_product
 from gpukin.ssm.preparation import find_control, image_type
 from gpukin.ssm.voting import RULES, Voters
 
@@ -59,12 +58,15 @@ class _OnPatterns(BaseEstimator):  # type: ignore[misc]
 
     def _express(self, X: Any, images: Mapping[str, Array]) -> dict[str, Array]:
         check_is_fitted(self)
-        fields, place = _fields(X), get_backend(self.backend).place
+        fields = _fields(X)
         if {k: v.shape[1] for k, v in fields.items()} != {k: v.shape[1] for k, v in images.items()}:
             raise InputError("X must have the image types and voxels that were fitted.")
-        return {
-            k: express(place(log_profiles(fields[k], self.floor)), v) for k, v in images.items()
-        }
+        scores = {}
+        for name, patterns in images.items():
+            profiles = log_profiles(fields[name], self.floor)
+            placed = place_for_product(self.backend, profiles, len(patterns))
+            scores[name] = express(placed, patterns)
+        return scores
 
 
 class SSMPCA(TransformerMixin, _OnPatterns):  # type: ignore[misc]

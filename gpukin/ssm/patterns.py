@@ -7,13 +7,20 @@ import numpy as np
 
 from gpukin.core.arrays import AnyArray, Array, library, like, spans, to_host
 from gpukin.core.errors import InputError
-from gpukin.engine.backends import get_backend
+from gpukin.engine.choice import place
+from gpukin.engine.task import thread_count
 
 SEARCHED = 6
 """The most components whose every subset is tried: those that alone separate best."""
 RIDGE = 1.0
 """On the coefficients of unit-variance scores. It keeps them finite when groups separate."""
 _CHUNK = 1 << 13
+_MULTIPLY_ADDS = 15e9  # in a second, on one core, in a product of float64 matrices
+
+
+def place_for_product(backend: str, matrix: Array, columns: int) -> AnyArray:
+    """The matrix where its product with so many columns is best computed."""
+    return place(backend, matrix, matrix.size * columns / (_MULTIPLY_ADDS * thread_count()))
 
 
 def log_profiles(values: Array, floor: float) -> Array:
@@ -58,7 +65,7 @@ class Gram:
             raise InputError("almost no voxel is over 35% of its subject's peak. Check for spikes.")
         products = self.products[:, pair]
         if left_out.any():  # profiles sum to 0, so those left out tell the sum of the rest
-            part = get_backend(backend).place(self.doubtful[left_out])
+            part = place_for_product(backend, self.doubtful[left_out], len(pair))
             sums = to_host(part.sum(axis=0, dtype=float))
             products = (
                 products
@@ -118,7 +125,7 @@ class Profiles:
         logs = log_profiles(values, floor)
         self._mean = logs.mean(axis=0)
         logs -= self._mean  # patterns do not depend on it, and float32 is spared its size
-        self._logs = get_backend(backend).place(logs)
+        self._logs = place_for_product(backend, logs, len(logs))
         parts = (self._logs[:, span].astype(float) for span in spans(logs.shape[1], _CHUNK))
         products = to_host(sum(part @ part.T for part in parts))
         self.gram = Gram(

@@ -55,7 +55,9 @@ class Analysis:
 
     @property
     def backend(self) -> str:
-        backend = get_backend(self.options.backend)
+        estimates = self.voxels or self.regions
+        assert estimates
+        backend = get_backend(estimates.fit.backend)
         return f"{backend.name} ({backend.description})"
 
     @property

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from gpukin.core.errors import GpukinError, InputError, blame, suggest
-from gpukin.engine.backends import get_backend
+from gpukin.engine.backends import check_backend
 from gpukin.io.bids import find_sidecars, is_image, stem
 from gpukin.io.sidecar import Sidecar, read_json
 from gpukin.io.staging import staged, writing_to
@@ -83,7 +83,7 @@ def run_bids(
         )
         return [f"{job.name}: {verdict}" for job, verdict in zip(jobs, verdicts, strict=True)]
     if not options.scheduler:
-        get_backend(options.backend)
+        check_backend(options.backend)
     with staged(out, reuse=f"{LOGS}/.{jobs[0].name}") as hidden, writing_to(out):
         describe_data_set(hidden, "gpukin kinetic modelling", "derivative")
         (hidden / ".bidsignore").write_text(_IGNORED, encoding="utf-8")

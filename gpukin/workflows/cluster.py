@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from gpukin.core.errors import BackendError, InputError
-from gpukin.engine.backends import get_backend
+from gpukin.engine.driver import visible_devices
 from gpukin.engine.task import Progress, thread_count
 from gpukin.workflows.options import RunOptions, option, whole, within
 
@@ -75,13 +75,23 @@ def _on_cluster(
                 yield lost(job)
 
 
+def worker_environments(count: int, backend: str) -> list[dict[str, str]]:
+    """The variables that share the cores among workers, and deal the GPUs out to them in turn.
+
+    Several workers may share a GPU, since each spends most of its time reading and writing.
+    """
+    threads = {"GPUKIN_THREADS": str(max(thread_count() // count, 1))}
+    devices = visible_devices() if backend in ("auto", "cuda") else []
+    if not devices:
+        return [threads] * count
+    return [threads | {"CUDA_VISIBLE_DEVICES": devices[i % len(devices)]} for i in range(count)]
+
+
 def _local_cluster(options: ClusterOptions, jobs: int) -> Any:
-    """On loopback only. The workers share the cores, and each takes one GPU if there are any."""
+    """On loopback only."""
     import distributed
 
-    count, devices = min(options.jobs, jobs), get_backend(options.backend).devices()
-    shared = {"GPUKIN_THREADS": str(max(thread_count() // count, 1))}
-    own = [{"CUDA_VISIBLE_DEVICES": device} for device in devices[:count]] or [{}] * count
+    environments = worker_environments(min(options.jobs, jobs), options.backend)
     worker = {
         "nthreads": 1,
         "host": "127.0.0.1",
@@ -91,8 +101,8 @@ def _local_cluster(options: ClusterOptions, jobs: int) -> Any:
     }
     return distributed.SpecCluster(
         {
-            i: {"cls": distributed.Nanny, "options": worker | {"env": shared | env}}
-            for i, env in enumerate(own)
+            i: {"cls": distributed.Nanny, "options": worker | {"env": environment}}
+            for i, environment in enumerate(environments)
         },
         {
             "cls": distributed.Scheduler,

@@ -9,7 +9,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError, blame
-from gpukin.engine.backends import get_backend
+from gpukin.engine.backends import check_backend
 from gpukin.engine.task import spread, thread_count
 from gpukin.io.study import labels_of, open_study
 from gpukin.io.subjects import pair_sessions
@@ -54,7 +54,7 @@ def compare_study(
 ) -> list[str]:
     names = list(dict.fromkeys(options.models or _PAPER))
     kinds, study = list(map(find_model, names)), open_study(folder, options.derivatives)
-    get_backend(options.backend)
+    check_backend(options.backend)
     scans = _by_session(study.scans(images=bool(options.labels)))
     with blame(folder):
         pairs, notes = pair_sessions(list(scans), options.session)

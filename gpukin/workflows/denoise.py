@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gpukin.core.errors import InputError
-from gpukin.engine.backends import get_backend
+from gpukin.engine.backends import check_backend
 from gpukin.io.bids import entities, find_sidecars
 from gpukin.io.dynamic import read_curves
 from gpukin.io.masks import read_labels
@@ -52,7 +52,7 @@ def denoise_file(
     )
     if (folder / f"{name}.nii.gz").resolve() == source.resolve():
         raise InputError(f"{source}: the result would replace it. Choose another output folder.")
-    get_backend(options.backend)
+    check_backend(options.backend)
     labels = (
         read_labels(options.labels, image).reshape(image.shape, order="F")
         if options.labels

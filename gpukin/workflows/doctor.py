@@ -10,7 +10,9 @@ from gpukin.workflows.options import Options, Stage
 
 def diagnose(options: Options, stage: Stage) -> list[str]:
     found = {name: probe(name) for name in BACKENDS}
-    chosen = next(name for name, one in found.items() if not isinstance(one, str))
+    chosen = "numpy" if isinstance(found["cpu"], str) else "cpu"
+    if not isinstance(found["cuda"], str):
+        chosen += ", and cuda for CuPy arrays and for jobs long enough to repay starting the GPU"
     return [
         f"gpukin {__version__}, Python {platform.python_version()}, {platform.platform()}",
         *(

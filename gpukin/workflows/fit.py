@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from gpukin.engine.backends import get_backend
+from gpukin.engine.backends import check_backend
 from gpukin.io.bids import ResultNames
 from gpukin.io.staging import staged, writing_to
 from gpukin.models.registry import find_model
@@ -38,7 +38,7 @@ def fit_into(
     kind = find_model(model)
     usable = {path: applicable(kind, options) for path, options in runs.items()}
     options, notes = next(iter(usable.values()))
-    get_backend(options.backend)
+    check_backend(options.backend)
     scan = load_runs({path: own for path, (own, _) in usable.items()}, stage)
     scan.notes += notes
     analysis = analyse(kind, scan, options, stage)

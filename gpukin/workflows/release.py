@@ -11,7 +11,8 @@ from nibabel.affines import apply_affine
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
 from gpukin.core.status import Status
-from gpukin.engine.backends import get_backend
+from gpukin.engine.backends import check_backend
+from gpukin.engine.choice import backends_used
 from gpukin.forward.filters import smooth
 from gpukin.io.bids import ResultNames, is_image
 from gpukin.io.masks import read_labels
@@ -94,14 +95,15 @@ def release_files(
         raise InputError("release needs a 4D NIfTI image, and --reference.")
     if not 0 < options.alpha < 1:
         raise InputError(f"--alpha must be between 0 and 1, not {options.alpha:g}.")
-    get_backend(options.backend)
+    check_backend(options.backend)
     names = ResultNames.of(source, _LABELS[options.method])
     with output_to(folder, options) as output:
-        found = _find(source, options, stage)
+        with backends_used() as backends:
+            found = _find(source, options, stage)
         about = {
             "Inputs": {"input": source.name},
             "Settings": {name: one.value for name, one in found.settings.items()},
-            "Backend": get_backend(options.backend).name,
+            "Backend": "cuda" if "cuda" in backends else backends[-1],
             "Notes": found.scan.notes,
         }
         volumes = {

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from gpukin.core.errors import blame
-from gpukin.engine.backends import get_backend
+from gpukin.engine.backends import check_backend
 from gpukin.io.table import by_column, write_table
 from gpukin.workflows.cluster import ClusterOptions
 from gpukin.workflows.options import Stage, quietly
@@ -33,7 +33,7 @@ def simulate(
 
     A seed in `options` replaces the study's own.
     """
-    get_backend(options.backend)
+    check_backend(options.backend)
     file = StudyFile(study) if isinstance(study, Mapping) else StudyFile.open(study)
     if options.seed:
         file = replace(file, tables={**file.tables, "seed": options.seed})

@@ -62,18 +62,39 @@ def test_an_interruption(study, stop):
     ("fault", "cause"),
     [("cuda.runtime.getDeviceCount", "no driver"), ("RawModule", "no libnvrtc")],
 )
-def test_cupy_that_imports_but_cannot_run(study, fault, cause):
-    broken = {
+def test_cupy_that_imports_but_cannot_run(study, hostcuda, fault, cause):
+    broken = hostcuda(1) | {
         "before": f"def fail(*_, **__): raise RuntimeError('{cause}')\n"
-        f"import cupy; cupy.{fault} = fail",
-        "PYTHONPATH": Path(__file__).parents[1] / "emulator",
+        f"import cupy; cupy.{fault} = fail\n"
+        "from gpukin.engine import choice; choice._gpu_is_quicker = lambda *_: True",
     }
     assert cause in finish(start(*study.command(), **broken))
     assert "pip install" in finish(start(*study.command("--backend", "cuda"), **broken), 1)
 
 
+def test_a_short_job_never_loads_cupy(study, hostcuda):
+    tell = "import atexit, sys; atexit.register(lambda: print('loaded:', 'cupy' in sys.modules))"
+    assert "loaded: False" in finish(start(*study.command(), before=tell, **hostcuda(1)))
+
+
+def test_the_compiler_extra_is_found_by_itself(study, zig):
+    said = finish(start(*study.command(), PATH=study.folder, CXX=""))
+    assert "Using the cpu backend (zig," in said
+    bpnd = load_image(only(study.out, "*BPND_mimap.nii.gz"))
+    np.testing.assert_allclose(bpnd, study.bpnd, atol=2e-3)
+
+
+@pytest.mark.parametrize("damaged", ["*.so", "*.txt"])
+def test_a_truncated_kernel_is_compiled_again(study, compiled, damaged):
+    cache, command = study.folder / "cache", study.command("--backend", "cpu")
+    finish(start(*command, GPUKIN_CACHE=cache))
+    for path in cache.rglob(damaged):
+        os.truncate(path, path.stat().st_size // 3)
+    finish(start(*command, GPUKIN_CACHE=cache))
+
+
 def test_no_compiler(study):
-    bare = {"PATH": study.folder, "CXX": "", "CUDA_VISIBLE_DEVICES": ""}
+    bare = {"PATH": study.folder, "CXX": "", "before": "import sys; sys.modules['ziglang'] = None"}
     assert "Using the numpy backend" in finish(start(*study.command(), **bare))
     assert "apt install g++" in finish(start(*study.command("--backend", "cpu"), **bare), 1)
     assert "auto   uses numpy" in finish(start("doctor", **bare))
@@ -93,7 +114,9 @@ def test_eight_jobs_share_a_cold_private_cache(study, compiled):
     for path in study.folder.glob("out*/*BPND_mimap.nii.gz"):
         np.testing.assert_allclose(load_image(path), study.bpnd, atol=2e-3)
     assert stat.S_IMODE((cache / "kernels").stat().st_mode) == 0o700
-    assert sorted(path.suffix for path in (cache / "kernels").iterdir()) == [".so", ".so"]
+    assert sorted(path.suffix for path in (cache / "kernels").iterdir()) == [
+        *(".so", ".so", ".txt", ".txt")
+    ]
 
 
 def test_import_is_light():

@@ -1,32 +1,181 @@
-"""The CUDA layer and entry points. Run on a GPU by scripts/check-gpu, and else by test_emulated."""
+"""The CUDA layer and entry points. Run on a GPU by scripts/check-gpu, and else through hostcuda."""
 
+import gc
+import sys
 from dataclasses import replace
+from unittest.mock import patch
 
 import cupy
 import numpy as np
 import pytest
 
+from gpukin import BackendError
 from gpukin.core.arrays import to_host
-from gpukin.engine import cuda
+from gpukin.engine import card, choice, cuda
 from gpukin.engine.backends import get_backend
+from gpukin.engine.card import Card
 from gpukin.release import Denoiser
 from gpukin.simulate.anatomy import brain
 from gpukin.simulate.phantom import Phantom
 from gpukin.simulate.recovery import recover
 from tests import cases, truth
 
+two_gpus = pytest.mark.skipif(cupy.cuda.runtime.getDeviceCount() < 2, reason="needs two GPUs")
+
+
+@pytest.fixture(autouse=True)
+def no_fault_in_hostcuda():
+    """It cannot raise from inside CuPy, so it lists a misaligned or misplaced access instead."""
+    yield
+    if hostcuda := sys.modules.get("hostcuda"):
+        assert hostcuda.errors == []
+
+
+@pytest.fixture
+def launches(monkeypatch):
+    """The arguments of each launch of one of our kernels."""
+    get_backend("cuda")
+    seen, load = [], Card.function
+
+    class Watched:
+        def __init__(self, function):
+            self.function, self.local_size_bytes = function, function.local_size_bytes
+
+        def __call__(self, grid, block, arguments):
+            seen.append(arguments)
+            self.function(grid, block, arguments)
+
+    monkeypatch.setattr(Card, "function", lambda self, task: Watched(load(self, task)))
+    return seen
+
 
 @pytest.mark.parametrize("name", cases.KERNELS)
 def test_grid_covers_exactly_the_items(name):
-    task, items = cases.tasks(truth.FRAMES)[name](1025)
-    expected = get_backend("numpy").run(task, items, None)
-    floors = [1e-3 * np.nanmedian(np.abs(one), axis=-1, keepdims=True) for one in expected]
-    for count in (0, 1, 31, 33, 1025):
-        for order in "CF":
-            resident = cupy.asarray(np.array(items[:, :count], order=order))
-            outputs = get_backend("cuda").run(task, resident, None)
-            for got, twin, floor in zip(outputs, expected, floors, strict=True):
-                cases.assert_close(to_host(got), twin[..., :count], 0.97, floor)
+    def run(task, items):
+        return map(to_host, get_backend("cuda").run(task, cupy.asarray(items), None))
+
+    cases.assert_covers_the_items(name, run)
+
+
+@pytest.mark.parametrize("name", ["srtm", "1tcni", "lp-ntpet", "2tc", "bootstrap mrtm2 late"])
+def test_tables_in_global_memory_give_the_same_results(name, monkeypatch):
+    backend, (task, items) = get_backend("cuda"), cases.tasks(truth.FRAMES)[name](200)
+    assert card.tables_fit(task, card.LARGE_PARAMETERS)
+    by_value = backend.run(task, items, None)
+    monkeypatch.setattr(backend.card, "parameter_bytes", 0)
+    for got, expected in zip(backend.run(task, items, None), by_value, strict=True):
+        cases.assert_close(got, expected)
+
+
+def test_tables_are_uploaded_once_and_freed_with_their_model():
+    model, tacs = cases.model("mrtm2"), cupy.asarray(cases.curves("mrtm2", 40))
+    uploaded = get_backend("cuda").card._uploaded
+    gc.collect()
+    before = len(uploaded)
+    model.bootstrap(tacs, 20)
+    assert len(uploaded) > before
+    with patch.object(cupy, "asarray", wraps=cupy.asarray) as asarray:
+        model.fit(tacs)
+        model.bootstrap(tacs, 20)
+    assert not any(isinstance(call.args[0], np.ndarray) for call in asarray.call_args_list)
+    del model
+    gc.collect()
+    assert len(uploaded) == before
+
+
+@pytest.mark.parametrize("put", [np.asarray, cupy.asarray])
+def test_a_long_bootstrap_is_many_short_launches(put, launches, monkeypatch):
+    model, tacs = cases.model("mrtm2"), put(cases.curves("mrtm2", 300))
+    whole = model.bootstrap(tacs, 20, backend="cuda")
+    monkeypatch.setattr(card, "_WAVE", 128)
+    monkeypatch.setattr(card, "_LAUNCH_EFFORT", 128 * 4.5 * model.problem.effort)
+    monkeypatch.setattr(get_backend("cuda").card, "_multiprocessors", 2)
+    done = []
+    launches.clear()
+    split = model.bootstrap(tacs, 20, backend="cuda", progress=done.append)
+    rounds = [(first, min(first + 4, 21)) for first in range(0, 21, 4)]
+    assert [one[:3] for one in launches[1:]] == [(n, *some) for n in (256, 44) for some in rounds]
+    assert (len(done), sum(done)) == (12, 300)
+    np.testing.assert_array_equal(to_host(split.failed), to_host(whole.failed))
+    for name, values in vars(split["BPND"]).items():
+        np.testing.assert_array_equal(to_host(values), to_host(getattr(whole["BPND"], name)))
+
+    def interrupt(count):
+        raise KeyboardInterrupt
+
+    launches.clear()
+    with pytest.raises(KeyboardInterrupt):
+        model.bootstrap(tacs, 20, backend="cuda", progress=interrupt)
+    assert len(launches) == 2  # the fit, and the first of the twelve
+
+
+def test_no_launch_of_the_longest_bootstrap_nears_a_watchdog():
+    gpu = get_backend("cuda").card
+    for name in ("2tc", "basis-pursuit", "mrtm2"):
+        task = cases.model(name).resampling(10_000, 0, "wild")[0].task
+        effort = gpu.items_at_once(task) * gpu.rounds_at_once(task) * task.effort / task.rounds
+        assert 1e-9 * effort / gpu._multiprocessors <= 0.11
+
+
+def test_the_stack_of_a_long_scan_is_counted(monkeypatch):
+    backend, frames = get_backend("cuda"), truth.SCHEDULES[356]
+    model, tacs = cases.model("mrtm2", frames), cases.curves("mrtm2", 50, frames, level=0.02)
+    task, gpu = model.problem.task, backend.card
+    monkeypatch.setattr(gpu, "_stack_reserved", 0)
+    stack = gpu._stack_bytes(task)
+    assert stack >= 356 * 4 * gpu._most_threads
+
+    class Device:
+        mem_info = stack + 6_000_000, 0
+
+    monkeypatch.setattr(gpu, "device", Device)
+    assert backend._chunk_size(task, tacs.T) < 6_000_000 / (356 * 4)
+    Device.mem_info = stack // 2, 0
+    with pytest.raises(BackendError, match=r"this many frames.*cpu backend"):
+        model.fit(tacs, "cuda")
+    monkeypatch.setattr(choice, "_gpu_is_quicker", lambda job, host: True)
+    assert model.fit(tacs, "auto").backend != "cuda"
+
+
+@pytest.mark.parametrize("put", [np.asarray, cupy.asarray])
+def test_a_failed_launch_is_explained(put, monkeypatch):
+    class Timeout(cupy.cuda.driver.CUDADriverError):
+        def __init__(self):  # CuPy's own asks the driver for the error's name
+            RuntimeError.__init__(self, "CUDA_ERROR_LAUNCH_TIMEOUT")
+
+    def fail(*arguments):
+        raise Timeout
+
+    fail.local_size_bytes = 0
+    get_backend("cuda")
+    monkeypatch.setattr(Card, "function", lambda self, task: fail)
+    with pytest.raises(BackendError, match=r"the GPU failed.*TIMEOUT.*cpu backend"):
+        cases.model("mrtm2").fit(put(cases.curves("mrtm2", 10)), "cuda")
+
+
+def test_auto_keeps_each_array_where_it_is():
+    model, tacs = cases.model("mrtm2"), cases.curves("mrtm2", 10)
+    assert model.fit(cupy.asarray(tacs)).backend == "cuda"
+    assert model.fit(tacs).backend != "cuda"
+
+
+@two_gpus
+def test_arrays_of_another_gpu_stay_on_it():
+    model = cases.model("1tcni")
+    tacs = cases.curves("1tcni", 120).reshape(4, 5, 6, -1)[:, ::2]
+    expected = model.bootstrap(tacs, 20, backend="cuda")
+    with cupy.cuda.Device(1):
+        far = cupy.asarray(cases.curves("1tcni", 120).reshape(4, 5, 6, -1))[:, ::2]
+        streamed = model.fit(tacs, "cuda")
+    result, denoiser = model.bootstrap(far, 20), Denoiser((2, 2, 2))
+    fit, denoised = result.fit, denoiser(far)
+    arrays = [*vars(result["VT"]).values(), result.failed, fit["VT"], model.predict(fit), denoised]
+    arrays += [fit.select([1, 0])["VT"], model.fit(far, "numpy")["VT"]]
+    assert [array.device.id for array in arrays] == [1] * len(arrays)
+    assert cupy.cuda.Device().id == 0
+    np.testing.assert_allclose(result["VT"].upper.get(), expected["VT"].upper, 1e-5)
+    np.testing.assert_allclose(streamed["VT"], expected.fit["VT"], 1e-5)
+    np.testing.assert_allclose(denoised.get(), denoiser(tacs, backend="numpy"), 1e-3, 1e-3)
 
 
 @pytest.mark.parametrize("order", "CF")

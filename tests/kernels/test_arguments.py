@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gpukin.engine.signature import bind, parse_signature
+from gpukin.engine.signature import Signature
 from gpukin.engine.structs import Struct, pack
 
 SOURCE = """
@@ -13,14 +13,26 @@ struct alignas(16) Outer {
     Inner inner;
     float last[N][2];
 };
-KERNEL k(index_t count, const float* x, index_t x_row, index_t x_item, const Outer* o, float* y) {}
+KERNEL k(index_t count, const float* x, index_t x_row, index_t x_item, TABLES(Outer) o, float* y) {}
 """
-PARAMETERS = parse_signature(SOURCE, "k")
+SIGNATURE = Signature.parse(SOURCE, "k")
 X, Y, OUTER = np.zeros((3, 5), "f4"), np.zeros(5, "f4"), Struct("Outer", np.zeros(4, "f4"))
 
 
+def bind(arrays, shared=(OUTER,), signature=SIGNATURE):
+    return signature.bind(arrays, shared, slice(2, 7), lambda struct, one: (struct, one.by_value))
+
+
+def test_rounds_follow_the_count_and_one_struct_may_be_passed_both_ways():
+    declared = "index_t first_round, index_t end_round, TABLES(Outer) a, const Outer* b, float* y"
+    signature = Signature.parse(f"KERNEL k(index_t count, {declared}) {{}}", "k")
+    assert bind([Y], signature=signature)[:5] == [5, 2, 7, (OUTER, True), (OUTER, False)]
+    with pytest.raises(TypeError, match="struct Outer"):
+        bind([Y], [Struct("Inner", Y)], signature)
+
+
 def test_strides_come_from_the_array():
-    count, _, row, step, _, _ = bind(PARAMETERS, 5, [np.asfortranarray(X), OUTER, Y])
+    count, _, row, step, _, _ = bind([np.asfortranarray(X), Y])
     assert (count, row, step) == (5, 1, 3)
     assert {type(count), type(row), type(step)} == {np.int64}
 
@@ -28,22 +40,21 @@ def test_strides_come_from_the_array():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ([X, OUTER], "got 2 arguments"),
-        ([X.astype(float), OUTER, Y], "float32"),
-        ([X, OUTER, Y[:4]], "shape"),
-        ([X, OUTER, np.zeros(10, "f4")[::2]], "contiguous"),
-        ([X, Struct("Inner", Y), Y], "struct Outer"),
-        ([X, OUTER, 1.0], "float32"),
+        ([X], "not 1 arrays"),
+        ([X.astype(float), Y], "float32"),
+        ([X, Y[:4]], "shape"),
+        ([X, np.zeros(10, "f4")[::2]], "contiguous"),
+        ([X, 1.0], "float32"),
     ],
 )
 def test_a_wrong_argument_is_refused(arguments, message):
     with pytest.raises(TypeError, match=message):
-        bind(PARAMETERS, 5, arguments)
+        bind(arguments)
 
 
 def test_a_signature_must_follow_the_convention():
     with pytest.raises(TypeError, match="must be declared"):
-        parse_signature("KERNEL k(int count, float* y) {}", "k")
+        Signature.parse("KERNEL k(int count, float* y) {}", "k")
 
 
 def test_structs_are_laid_out_as_the_compiler_does():
