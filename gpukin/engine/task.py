@@ -1,5 +1,6 @@
 """One computation over many items, and what a backend must do with it."""
 
+import math
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
@@ -30,7 +31,7 @@ class Output:
 
     @property
     def item_bytes(self) -> int:
-        return int(np.prod(self.rows)) * np.dtype(self.dtype).itemsize
+        return math.prod(self.rows) * np.dtype(self.dtype).itemsize
 
 
 @dataclass(frozen=True)
@@ -96,12 +97,17 @@ def spread(
 ) -> None:
     """Do the work of each span on a few threads. An error or Ctrl-C drops what has not begun."""
     spans = list(spans)
+    if threads == 1 or len(spans) == 1:
+        for span in spans:
+            work(span)
+            if progress:
+                progress(span.stop - span.start)
+        return
     with ThreadPoolExecutor(threads) as pool:
         try:
             for start in range(0, len(spans), _QUEUED):
                 some = spans[start : start + _QUEUED]
-                results = pool.map(work, some) if min(threads, len(some)) > 1 else map(work, some)
-                for span, _ in zip(some, results, strict=True):
+                for span, _ in zip(some, pool.map(work, some), strict=True):
                     if progress:
                         progress(span.stop - span.start)
         finally:
