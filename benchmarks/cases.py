@@ -7,8 +7,8 @@ from gpukin.forward.kinetics import Competition, bolus, reference_tissue, two_ti
 from gpukin.forward.noise import frame_noise
 from gpukin.models.registry import MODELS, arguments_of, construct
 from gpukin.simulate.phantom import TYPICAL_FRAMES
+from gpukin.solvers.gaussian import noise_task
 from gpukin.solvers.means import means_task
-from gpukin.solvers.noise import noise_task
 from gpukin.solvers.scaling import scaling_task
 
 

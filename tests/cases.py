@@ -9,8 +9,8 @@ from gpukin.engine.backends import get_backend, probe_task
 from gpukin.forward.integrals import quadrature
 from gpukin.forward.kinetics import Competition, bolus
 from gpukin.models.registry import MODELS, arguments_of, construct
+from gpukin.solvers.gaussian import noise_task
 from gpukin.solvers.means import means_task
-from gpukin.solvers.noise import noise_task
 from gpukin.solvers.scaling import scaling_task
 from gpukin.solvers.sweep import Sweep
 from tests import truth

@@ -10,12 +10,12 @@ import numpy as np
 
 from gpukin import LpNtPET
 from gpukin.forward.kinetics import Competition, bolus
-from gpukin.release.denoise import Denoiser
 from gpukin.release.detect import METHODS, Detector
+from gpukin.release.ihypr import Denoiser
 from gpukin.release.rsd import RSD
 from gpukin.simulate.anatomy import REGIONS, brain
-from gpukin.simulate.detection import core_of, sensitivities, statistics
 from gpukin.simulate.phantom import Phantom, schedule
+from gpukin.simulate.sensitivity import core_of, sensitivities, statistics
 
 
 def anatomy(shape, delivery=1.0, binding=1.0, in_reference=0.0):

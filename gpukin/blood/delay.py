@@ -3,13 +3,13 @@
 import numpy as np
 
 from gpukin.core.arrays import AnyArray, Array
-from gpukin.core.blood import InputFunction
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
-from gpukin.forward.arterial import blood_curves
+from gpukin.core.input_function import InputFunction
+from gpukin.forward.blood_curves import blood_curves
 from gpukin.forward.curve import Curve
 from gpukin.forward.weights import Weights, frame_weights
-from gpukin.models.estimate import mean_curve
+from gpukin.models.scan_settings import mean_curve
 from gpukin.solvers.sparse import ActiveSet
 
 LONGEST_DELAY = 1.5

@@ -8,9 +8,9 @@ import numpy as np
 from gpukin.blood import shapes
 from gpukin.blood.samples import Recording, Series, merge
 from gpukin.blood.shapes import Shape
-from gpukin.core.blood import InputFunction
 from gpukin.core.errors import InputError, blame, suggest
-from gpukin.forward.arterial import extended
+from gpukin.core.input_function import InputFunction
+from gpukin.forward.blood_curves import extended
 
 _CALIBRATION = 1.15, 2.0  # between an autosampler and manual samples: worth a note; a refusal
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from gpukin.core.arrays import AnyArray
 from gpukin.core.errors import suggest
-from gpukin.core.fit import Fit
+from gpukin.core.estimates import Fit
 
 
 @dataclass(frozen=True)

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import Array
-from gpukin.core.blood import InputFunction
 from gpukin.core.frames import Frames
+from gpukin.core.input_function import InputFunction
 from gpukin.engine.choice import run_task
 from gpukin.engine.task import Task
-from gpukin.forward.arterial import blood_curves
+from gpukin.forward.blocks import Blocks
+from gpukin.forward.blood_curves import blood_curves
 from gpukin.forward.curve import Curve
-from gpukin.forward.task import Blocks
 from gpukin.solvers.competition import competition_task
 
 

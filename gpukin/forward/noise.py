@@ -7,7 +7,7 @@ from gpukin.core.errors import InputError, checked_seed
 from gpukin.core.frames import Frames
 from gpukin.engine.choice import Job, choose_backend
 from gpukin.forward.weights import frame_weights
-from gpukin.solvers.noise import MAX_ITEMS, MAX_STREAMS, noise_task
+from gpukin.solvers.gaussian import MAX_ITEMS, MAX_STREAMS, noise_task
 
 
 def frame_noise(frames: Frames, curves: Array, level: float, typical: float | None = None) -> Array:

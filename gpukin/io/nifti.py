@@ -19,7 +19,7 @@ from isal import igzip, isal_zlib
 from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError, blame
 from gpukin.core.frames import MAX_FRAMES
-from gpukin.io.bids import is_image
+from gpukin.io.names import is_image
 from gpukin.io.text import require_file
 
 MAX_VOXELS = 1 << 29

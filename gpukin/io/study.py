@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from gpukin.core.errors import InputError
-from gpukin.io.bids import entities, is_image, stem
+from gpukin.io.names import entities, is_image, stem
 
 _OF_SCAN = ("sub", "ses", "task", "trc", "acq", "rec", "run", "space", "res", "pvc")
 """The entities that tell scans and their grids apart. Others tell files of one scan apart."""

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from pathlib import Path
 
 from gpukin.core.errors import InputError
-from gpukin.io.bids import is_image
+from gpukin.io.names import is_image
 from gpukin.io.table import Table
 
 PARTICIPANT = ("participant_id", "participant", "subject_id", "subject")

@@ -7,7 +7,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
-from gpukin.io.bids import stem
+from gpukin.io.names import stem
 from gpukin.io.table import read_table, unit_in
 from gpukin.io.units import in_becquerels, in_seconds
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import Array
-from gpukin.core.blood import InputFunction
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
+from gpukin.core.input_function import InputFunction
 from gpukin.core.status import Status
-from gpukin.forward.arterial import blood_curves
+from gpukin.forward.blood_curves import blood_curves
 from gpukin.forward.weights import Weights, per_frame
 from gpukin.models.model import Model
 from gpukin.solvers.solver import Solver

@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import AnyArray, Array
-from gpukin.core.blood import InputFunction
 from gpukin.core.errors import InputError
-from gpukin.core.fit import Fit
+from gpukin.core.estimates import Fit
 from gpukin.core.frames import Frames
+from gpukin.core.input_function import InputFunction
 from gpukin.forward.weights import Weights
 from gpukin.models.arterial import ArterialModel
 from gpukin.models.model import AIC

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.core.blood import InputFunction
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
+from gpukin.core.input_function import InputFunction
 from gpukin.forward.weights import Weights
 from gpukin.models.arterial import ArterialModel
 from gpukin.models.compartments import FASTEST, SLOWEST

@@ -9,7 +9,7 @@ import numpy as np
 from gpukin.core.arrays import AnyArray, Array, device_of, like, on_device, spans, to_host
 from gpukin.core.bootstrap import Bootstrap, Spread
 from gpukin.core.errors import InputError, blame
-from gpukin.core.fit import Fit
+from gpukin.core.estimates import Fit
 from gpukin.core.frames import Frames
 from gpukin.engine.choice import backend_for
 from gpukin.engine.task import Progress

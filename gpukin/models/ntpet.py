@@ -10,10 +10,10 @@ from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import AnyArray, Array, like, to_host
 from gpukin.core.errors import InputError
-from gpukin.core.fit import Fit
+from gpukin.core.estimates import Fit
 from gpukin.core.frames import Frames
+from gpukin.forward.blocks import Blocks, frame_means, frames_before
 from gpukin.forward.curve import Curve
-from gpukin.forward.task import Blocks, frame_means, frames_before
 from gpukin.forward.weights import Weights
 from gpukin.models.model import AIC, flatten
 from gpukin.models.mrtm import MRTM

@@ -7,8 +7,8 @@ import numpy as np
 from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError, checked_seed
 from gpukin.core.frames import Frames
+from gpukin.forward.blocks import Blocks
 from gpukin.forward.curve import Curve
-from gpukin.forward.task import Blocks
 
 _NULL_CURVES = 120_000
 _STRATA = 6

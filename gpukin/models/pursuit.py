@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from gpukin.core.blood import InputFunction
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
+from gpukin.core.input_function import InputFunction
 from gpukin.forward.weights import Weights
 from gpukin.models.compartments import LibraryModel
 from gpukin.solvers.solver import Solver

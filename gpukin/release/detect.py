@@ -9,7 +9,7 @@ from gpukin.core.errors import InputError, suggest
 from gpukin.engine.task import Progress
 from gpukin.models.ntpet import LpNtPET
 from gpukin.models.null import Noise, p_from_null, residual_basis
-from gpukin.release.denoise import Denoiser
+from gpukin.release.ihypr import Denoiser
 from gpukin.release.rsd import RSD, Detection
 
 METHODS = {

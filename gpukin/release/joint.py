@@ -12,9 +12,9 @@ Step 2 averages to zero over the mask, so a fall that covers all of it is kept.
 import numpy as np
 
 from gpukin.core.arrays import Array
+from gpukin.forward.blocks import frame_means
 from gpukin.forward.curve import Curve
 from gpukin.forward.integrals import quadrature
-from gpukin.forward.task import frame_means
 from gpukin.models.ntpet import LpNtPET
 from gpukin.models.null import Noise, residual_basis
 

@@ -9,12 +9,12 @@ from numpy.typing import ArrayLike
 from gpukin.core.arrays import AnyArray, Array, to_host
 from gpukin.core.errors import InputError
 from gpukin.engine.choice import run_task
+from gpukin.forward.blocks import frames_before
 from gpukin.forward.integrals import quadrature
-from gpukin.forward.task import frames_before
 from gpukin.models.mrtm import MRTM
 from gpukin.models.ntpet import IMRTM, LpNtPET
 from gpukin.release.joint import joint_fit
-from gpukin.release.masks import k_means
+from gpukin.release.striatum import k_means
 from gpukin.solvers.means import means_task
 from gpukin.solvers.scaling import scaling_task
 from gpukin.solvers.sweep import Sweep

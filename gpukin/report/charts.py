@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from gpukin.core.arrays import Array
-from gpukin.report.curves import panel
+from gpukin.report.curve_plots import panel
 from gpukin.report.style import FITTED, MEASURED, UNUSED, WIDTH
 
 

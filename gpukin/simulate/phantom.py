@@ -6,12 +6,12 @@ from functools import cached_property
 import numpy as np
 
 from gpukin.core.arrays import AnyArray, Array, like, to_host
-from gpukin.core.blood import InputFunction
 from gpukin.core.frames import Frames
+from gpukin.core.input_function import InputFunction
 from gpukin.forward.filters import smooth
 from gpukin.forward.kinetics import Competition, bolus
 from gpukin.forward.noise import frame_noise, noisy_curves
-from gpukin.release.masks import box_around
+from gpukin.release.striatum import box_around
 from gpukin.simulate.anatomy import Anatomy, brain
 
 EXTENTS = {"none": 0, "localized": 0.2, "mid": 0.4, "full": 1}

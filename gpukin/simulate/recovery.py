@@ -10,7 +10,7 @@ from gpukin.engine.choice import Job, choose_backend
 from gpukin.engine.task import Progress
 from gpukin.forward.noise import noisy_curves
 from gpukin.models.model import Model
-from gpukin.solvers.noise import noise_task
+from gpukin.solvers.gaussian import noise_task
 
 _BATCH = 150_000  # not a power of 2, or every frame would fall in the same cache set
 _FOR_MEDIAN = 1 << 16

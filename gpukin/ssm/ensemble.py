@@ -17,7 +17,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.ssm.patterns import Gram, Pattern, Profiles, express, log_profiles, place_for_product
-from gpukin.ssm.preparation import find_control, image_type
+from gpukin.ssm.preprocessing import find_control, image_type
 from gpukin.ssm.voting import RULES, Voters
 
 COMBINED = "combined"

@@ -13,7 +13,7 @@ from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.ssm.ensemble import COMBINED, SSMEnsemble, mean_levels
 from gpukin.ssm.patterns import express, log_profiles
-from gpukin.ssm.preparation import Preparation
+from gpukin.ssm.preprocessing import Preparation
 from gpukin.ssm.voting import Voters
 
 FORMAT = 1

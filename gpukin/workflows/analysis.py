@@ -6,7 +6,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.bootstrap import Bootstrap
-from gpukin.core.fit import Fit
+from gpukin.core.estimates import Fit
 from gpukin.core.status import count_statuses
 from gpukin.engine.backends import get_backend
 from gpukin.models.model import Model

@@ -7,11 +7,11 @@ import numpy as np
 from gpukin.blood.delay import estimate_delay
 from gpukin.blood.prepare import PreparedBlood, prepare_blood
 from gpukin.core.arrays import Array
-from gpukin.core.blood import InputFunction
 from gpukin.core.errors import InputError, blame
 from gpukin.core.frames import Frames
-from gpukin.forward.arterial import blood_curves
-from gpukin.io.blood import read_blood, usual_blood_units
+from gpukin.core.input_function import InputFunction
+from gpukin.forward.blood_curves import blood_curves
+from gpukin.io.blood_files import read_blood, usual_blood_units
 from gpukin.io.sidecar import Sidecar
 from gpukin.workflows.options import FitOptions
 from gpukin.workflows.setting import Setting

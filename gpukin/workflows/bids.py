@@ -10,7 +10,7 @@ from typing import Any, Self
 
 from gpukin.core.errors import GpukinError, InputError, blame, suggest
 from gpukin.engine.backends import check_backend
-from gpukin.io.bids import find_sidecars, is_image, stem
+from gpukin.io.names import find_sidecars, is_image, stem
 from gpukin.io.sidecar import Sidecar, read_json
 from gpukin.io.staging import staged, writing_to
 from gpukin.io.study import Study, labels_of, open_study

@@ -4,7 +4,7 @@ import numpy as np
 
 from gpukin.blood.delay import delay_profile
 from gpukin.blood.prepare import PreparedBlood
-from gpukin.report import curves as figures
+from gpukin.report import curve_plots as figures
 from gpukin.report.page import Picture, Section
 from gpukin.report.style import FITTED, MEASURED
 from gpukin.workflows.analysis import Analysis

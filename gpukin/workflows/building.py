@@ -13,16 +13,16 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame, suggest
 from gpukin.forward.weights import SCHEMES, frame_weights, poisson_weights
-from gpukin.io.masks import require_same_grid
 from gpukin.io.nifti import Image
 from gpukin.io.tacs import read_weights
+from gpukin.io.volumes import require_same_grid
 from gpukin.models.arterial import ArterialModel
-from gpukin.models.estimate import estimate_k2prime, estimate_tstar, tstar_of_last
 from gpukin.models.graphical import Patlak
 from gpukin.models.model import Model
 from gpukin.models.mrtm import MRTM
 from gpukin.models.ntpet import LpNtPET
 from gpukin.models.registry import arguments_of, construct
+from gpukin.models.scan_settings import estimate_k2prime, estimate_tstar, tstar_of_last
 from gpukin.models.srtm import SRTM, SRTM2
 from gpukin.workflows.loading import load_scan
 from gpukin.workflows.options import FitOptions, Stage, flag

@@ -7,12 +7,12 @@ import numpy as np
 
 from gpukin.core.errors import InputError
 from gpukin.engine.backends import check_backend
-from gpukin.io.bids import entities, find_sidecars
 from gpukin.io.dynamic import read_curves
-from gpukin.io.masks import read_labels
+from gpukin.io.names import entities, find_sidecars
 from gpukin.io.nifti import Image, write_volume
 from gpukin.io.sidecar import Sidecar
-from gpukin.release.denoise import Denoiser
+from gpukin.io.volumes import read_labels
+from gpukin.release.ihypr import Denoiser
 from gpukin.workflows.options import RunOptions, Stage, number, option, quietly, whole
 from gpukin.workflows.output import output_to
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from gpukin.engine.backends import check_backend
-from gpukin.io.bids import ResultNames
+from gpukin.io.names import ResultNames
 from gpukin.io.staging import staged, writing_to
 from gpukin.models.registry import find_model
 from gpukin.workflows.analysis import Analysis, analyse

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.core.fit import Fit
+from gpukin.core.estimates import Fit
 from gpukin.core.status import Status, count_statuses
-from gpukin.io.bids import stem
+from gpukin.io.names import stem
 from gpukin.io.table import by_column
 from gpukin.models.registry import PARAMETERS, with_unit
-from gpukin.report import curves as figures
+from gpukin.report import curve_plots as figures
 from gpukin.report.page import Grid, Picture, Section, render
 from gpukin.report.slices import ABOUT_SLICES, Slicer, percentiles
 from gpukin.report.style import styled

@@ -9,12 +9,18 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
 from gpukin.core.mirror import mirror_axis
-from gpukin.io.bids import labels_for
-from gpukin.io.masks import read_labels, read_map
+from gpukin.io.names import labels_for
 from gpukin.io.nifti import Image, write_volume
 from gpukin.io.subjects import PARTICIPANT, image_columns, participants, require_once
 from gpukin.io.table import Table, by_column, read_table, write_table
-from gpukin.release.group import SPARSITY, one_sample, sparse_dice, sparse_means, two_samples
+from gpukin.io.volumes import read_labels, read_map
+from gpukin.release.group_statistics import (
+    SPARSITY,
+    one_sample,
+    sparse_dice,
+    sparse_means,
+    two_samples,
+)
 from gpukin.workflows.options import RunOptions, Stage, option, quietly, whole
 from gpukin.workflows.output import output_to
 

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.io.nifti import Image
-from gpukin.release.group import SPARSITY
-from gpukin.report import curves as figures
+from gpukin.release.group_statistics import SPARSITY
+from gpukin.report import curve_plots as figures
 from gpukin.report.page import Picture, Section, render
 from gpukin.report.slices import ABOUT_SLICES, Slicer
 

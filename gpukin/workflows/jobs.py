@@ -17,7 +17,7 @@ import numpy as np
 from gpukin.core.errors import GpukinError
 from gpukin.core.status import Status
 from gpukin.core.version import __version__
-from gpukin.io.bids import find_blood_sidecars, inherited, is_image, stem
+from gpukin.io.names import find_blood_sidecars, inherited, is_image, stem
 from gpukin.io.sidecar import read_json, write_json
 from gpukin.workflows.analysis import Analysis
 from gpukin.workflows.fit import fit_into

@@ -9,12 +9,12 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
 from gpukin.core.frames import Frames
-from gpukin.io.bids import find_sidecars, is_image, stem
-from gpukin.io.masks import require_same_grid
+from gpukin.io.names import find_sidecars, is_image, stem
 from gpukin.io.nifti import Image
 from gpukin.io.sidecar import Sidecar
 from gpukin.io.tacs import TacTable, read_tacs
 from gpukin.io.units import conversion
+from gpukin.io.volumes import require_same_grid
 from gpukin.workflows.arterial import Arterial
 from gpukin.workflows.options import FitOptions, Stage
 from gpukin.workflows.runs import join_runs

@@ -14,16 +14,17 @@ from gpukin.core.status import Status
 from gpukin.engine.backends import check_backend
 from gpukin.engine.choice import backends_used
 from gpukin.forward.filters import smooth
-from gpukin.io.bids import ResultNames, is_image
-from gpukin.io.masks import read_labels
+from gpukin.io.names import ResultNames, is_image
 from gpukin.io.nifti import Image, write_volume
 from gpukin.io.table import write_table
+from gpukin.io.volumes import read_labels
 from gpukin.models.ntpet import LpNtPET
 from gpukin.models.srtm import SRTM2
-from gpukin.release.denoise import Denoiser
+from gpukin.release.clusters import find_clusters
 from gpukin.release.detect import METHODS, Detector, Release, null_scans
-from gpukin.release.masks import box_around, find_clusters, striatal_mask, without_edges
+from gpukin.release.ihypr import Denoiser
 from gpukin.release.rsd import RSD
+from gpukin.release.striatum import box_around, striatal_mask, without_edges
 from gpukin.workflows.building import build_model, load_rest
 from gpukin.workflows.loading import load_scan
 from gpukin.workflows.options import (

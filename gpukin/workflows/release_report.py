@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpukin.io.bids import stem
+from gpukin.io.names import stem
 from gpukin.models.registry import PARAMETERS, with_unit
-from gpukin.report import curves as figures
+from gpukin.report import curve_plots as figures
 from gpukin.report.page import Grid, Picture, Section, render
 from gpukin.report.slices import ABOUT_SLICES, Slicer
 from gpukin.report.style import FITTED, MEASURED, UNUSED

@@ -7,10 +7,10 @@ import numpy as np
 
 from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError
-from gpukin.core.fit import Fit
+from gpukin.core.estimates import Fit
 from gpukin.core.status import Status, count_statuses
 from gpukin.engine.task import spread, thread_count
-from gpukin.io.bids import ResultNames
+from gpukin.io.names import ResultNames
 from gpukin.io.nifti import write_volume
 from gpukin.io.sidecar import read_json, write_json
 from gpukin.io.table import write_table

@@ -7,8 +7,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError, blame
-from gpukin.io.bids import label, labels_for
-from gpukin.io.masks import read_labels, read_map
+from gpukin.io.names import label, labels_for
 from gpukin.io.nifti import Image, write_volume
 from gpukin.io.subjects import (
     PARTICIPANT,
@@ -20,6 +19,7 @@ from gpukin.io.subjects import (
     sessions,
 )
 from gpukin.io.table import Table, by_column, read_table, write_table
+from gpukin.io.volumes import read_labels, read_map
 from gpukin.retest.metrics import METRICS, retest_metrics
 from gpukin.workflows.options import RunOptions, Stage, option, quietly
 from gpukin.workflows.output import Output, output_to

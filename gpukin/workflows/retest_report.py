@@ -7,7 +7,7 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.io.nifti import Image
 from gpukin.io.table import by_column
-from gpukin.report import curves as figures
+from gpukin.report import curve_plots as figures
 from gpukin.report.page import Grid, Picture, Section, render
 from gpukin.report.slices import ABOUT_SLICES, Slicer
 from gpukin.retest.comparison import Comparison, rows_of

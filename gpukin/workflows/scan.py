@@ -11,7 +11,7 @@ from gpukin.core.errors import InputError, blame, suggest
 from gpukin.core.frames import Frames
 from gpukin.io.nifti import Image
 from gpukin.io.sidecar import Sidecar
-from gpukin.models.estimate import high_binding_curve, mean_curve
+from gpukin.models.scan_settings import high_binding_curve, mean_curve
 from gpukin.workflows.arterial import Arterial
 
 

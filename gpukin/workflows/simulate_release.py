@@ -8,8 +8,8 @@ import numpy as np
 
 from gpukin.core.errors import InputError
 from gpukin.release.detect import METHODS
-from gpukin.simulate.detection import RATES, core_of, sensitivities, statistics
 from gpukin.simulate.phantom import EXTENTS
+from gpukin.simulate.sensitivity import RATES, core_of, sensitivities, statistics
 from gpukin.workflows.cluster import ClusterOptions, each
 from gpukin.workflows.options import Stage
 from gpukin.workflows.study_file import (

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.report import curves as figures
+from gpukin.report import curve_plots as figures
 from gpukin.report.page import Grid, Picture, Section, render
 
 Columns = Mapping[str, Array]

@@ -10,11 +10,11 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
 from gpukin.core.mirror import mirror_axis
-from gpukin.io.bids import labels_for
-from gpukin.io.masks import MapFile
+from gpukin.io.names import labels_for
 from gpukin.io.nifti import Image, write_volume
 from gpukin.io.subjects import PARTICIPANT, image_columns, participants, require_once
 from gpukin.io.table import Table, read_table, write_table
+from gpukin.io.volumes import MapFile
 from gpukin.workflows.cluster import ClusterOptions, each
 from gpukin.workflows.options import (
     RunOptions,

@@ -7,7 +7,7 @@ from typing import Any
 
 from gpukin.core.errors import InputError
 from gpukin.forward.weights import SCHEMES
-from gpukin.io.bids import find_sidecars, is_image
+from gpukin.io.names import find_sidecars, is_image
 from gpukin.io.study import Study
 from gpukin.workflows.options import FitOptions, option
 

@@ -8,14 +8,14 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gpukin.core.blood import InputFunction
 from gpukin.core.errors import InputError, blame
 from gpukin.core.frames import MAX_FRAMES, Frames
+from gpukin.core.input_function import InputFunction
+from gpukin.forward.blocks import Blocks
 from gpukin.forward.kinetics import Competition, bolus
-from gpukin.forward.task import Blocks
-from gpukin.io.masks import read_labels
 from gpukin.io.nifti import Image
 from gpukin.io.text import read_toml
+from gpukin.io.volumes import read_labels
 from gpukin.models.registry import MODELS
 from gpukin.release.detect import METHODS
 from gpukin.simulate.anatomy import REGIONS, Anatomy, Region, brain

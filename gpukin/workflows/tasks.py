@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from gpukin.core.errors import InputError, blame
-from gpukin.forward.task import Blocks
-from gpukin.io.bids import inherited
+from gpukin.forward.blocks import Blocks
 from gpukin.io.events import read_blocks
+from gpukin.io.names import inherited
 from gpukin.workflows.options import TaskOptions
 from gpukin.workflows.scan import Scan
 from gpukin.workflows.setting import Setting

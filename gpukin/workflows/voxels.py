@@ -9,9 +9,9 @@ import numpy as np
 from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError, blame
 from gpukin.io.dynamic import read_curves, summed
-from gpukin.io.masks import read_labels
 from gpukin.io.nifti import Image
 from gpukin.io.tacs import read_label_names
+from gpukin.io.volumes import read_labels
 from gpukin.workflows.headmask import head_mask
 from gpukin.workflows.options import FitOptions, Stage
 from gpukin.workflows.scan import Regions, Scan, Voxels

@@ -5,7 +5,7 @@ import pytest
 
 from gpukin import InputError
 from gpukin.blood.prepare import prepare_blood
-from gpukin.io.blood import read_blood
+from gpukin.io.blood_files import read_blood
 from gpukin.io.sidecar import Sidecar
 from tests import truth
 from tests.files.study import (

@@ -12,11 +12,12 @@ from scipy.stats import ttest_1samp, ttest_ind
 
 from gpukin import IMRTM, InputError, LpNtPET
 from gpukin.engine.backends import get_backend
-from gpukin.forward.task import Blocks
+from gpukin.forward.blocks import Blocks
 from gpukin.release import RSD, Denoiser
-from gpukin.release.group import one_sample, sparse_dice, sparse_means, two_samples
-from gpukin.release.masks import find_clusters, without_edges
+from gpukin.release.clusters import find_clusters
+from gpukin.release.group_statistics import one_sample, sparse_dice, sparse_means, two_samples
 from gpukin.release.rsd import z_scores
+from gpukin.release.striatum import without_edges
 from gpukin.solvers.means import means_task
 from gpukin.solvers.scaling import scaling_task
 from tests import calibration, truth

@@ -8,7 +8,7 @@ from gpukin.forward.kinetics import Competition, bolus, two_tissue
 from gpukin.forward.noise import frame_noise, noisy_curves
 from gpukin.simulate.anatomy import brain
 from gpukin.simulate.phantom import Phantom
-from gpukin.solvers.noise import threefry
+from gpukin.solvers.gaussian import threefry
 from tests import truth
 from tests.truth import TASK_FRAMES as FRAMES
 

@@ -8,10 +8,10 @@ import numpy as np
 from gpukin.core.arrays import Array, spans, to_host
 from gpukin.engine.task import Progress, spread, thread_count
 from gpukin.models.ntpet import PEAKS, LpNtPET
-from gpukin.release.denoise import Denoiser
 from gpukin.release.detect import METHODS
-from gpukin.release.masks import without_edges
+from gpukin.release.ihypr import Denoiser
 from gpukin.release.rsd import RSD
+from gpukin.release.striatum import without_edges
 from gpukin.simulate.phantom import Phantom
 
 RATES = np.round(np.linspace(0.005, 0.25, 50), 3)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.core.blood import InputFunction
 from gpukin.core.errors import InputError
+from gpukin.core.input_function import InputFunction
 from gpukin.forward.curve import Curve
 
 _COVERED = 0.6  # the share of the scan that the samples must reach

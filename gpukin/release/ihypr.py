@@ -10,7 +10,7 @@ from gpukin.core.arrays import AnyArray, Array, device_of, library, like, to_hos
 from gpukin.core.errors import InputError
 from gpukin.engine.choice import place
 from gpukin.forward.filters import smooth
-from gpukin.release.masks import k_means
+from gpukin.release.striatum import k_means
 
 _CLUSTERS, _LEVELS = 6, 24
 _SECONDS_PER_VALUE = 30e-9  # for SciPy to filter an image once

@@ -13,7 +13,7 @@ from gpukin.core.errors import InputError, blame, suggest
 from gpukin.core.mirror import mirror_axis, x_positions
 from gpukin.engine.task import spread, thread_count
 from gpukin.forward.filters import smooth
-from gpukin.release.masks import box_around
+from gpukin.release.striatum import box_around
 
 _CONTROLS = ("hc", "control", "controls", "healthy", "nc", "cn", "normal")
 _MOST_MISSING = 0.1

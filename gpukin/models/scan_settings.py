@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import AnyArray, Array, spans, to_host
-from gpukin.core.blood import InputFunction
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
+from gpukin.core.input_function import InputFunction
 from gpukin.core.status import Status
 from gpukin.forward.weights import Weights, per_frame, poisson_weights
 from gpukin.models.arterial import BloodVolume

@@ -1,4 +1,4 @@
-"""Masks of the striatum, and clusters within them."""
+"""Masks of the striatum."""
 
 import warnings
 
@@ -6,6 +6,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
+from gpukin.release.clusters import find_clusters
 
 _SMALLEST_NUCLEUS = 1000  # cubic mm
 
@@ -45,16 +46,6 @@ def without_edges(mask: Array, slice_axis: int = 2) -> Array:
 
     cross = np.expand_dims(ndimage.generate_binary_structure(2, 1), slice_axis)
     return np.asarray(ndimage.binary_erosion(mask, cross, border_value=1))
-
-
-def find_clusters(mask: Array, smallest: float) -> Array:
-    """Numbers the face-connected pieces of at least so many voxels, from 1 for the largest."""
-    from scipy import ndimage
-
-    pieces, _ = ndimage.label(mask)
-    sizes = np.bincount(pieces.ravel())[1:]
-    rank = 1 + np.argsort(np.argsort(-sizes, kind="stable"))
-    return np.asarray(np.append(0, np.where(sizes >= smallest, rank, 0))[pieces])
 
 
 def box_around(mask: Array, margin: Array) -> tuple[slice, ...]:
