@@ -23,7 +23,7 @@ def baseline(name, model, xp):
         return None
     offset = xp.asarray(model.problem.offset[:, None], "f4")
     solve = make(name, model, xp, lambda table: xp.asarray(table, "f4"))
-    return lambda curves: solve(curves[model._read] - offset)
+    return lambda curves: solve(curves[model.frames_read] - offset)
 
 
 def _integrator(model):

@@ -5,7 +5,7 @@ import numpy as np
 from gpukin import Frames, Status
 from gpukin.forward.kinetics import Competition, bolus, reference_tissue, two_tissue
 from gpukin.forward.noise import frame_noise
-from gpukin.models.registry import MODELS, arguments_of, construct
+from gpukin.models.registry import MODELS, construct
 from gpukin.simulate.phantom import TYPICAL_FRAMES
 from gpukin.solvers.gaussian import noise_task
 from gpukin.solvers.means import means_task
@@ -20,7 +20,7 @@ def frames_of(count):
 
 
 def arterial(name):
-    return "blood" in arguments_of(MODELS[name])
+    return MODELS[name].needs_blood
 
 
 def voxels(name):

@@ -15,7 +15,7 @@ from gpukin.forward.kinetics import bolus, two_tissue
 from gpukin.io.table import write_table
 from gpukin.simulate.anatomy import brain
 from gpukin.simulate.phantom import TYPICAL_FRAMES as frames, Phantom
-from gpukin.workflows.saving import save_scans
+from gpukin.study.simulated_dataset import save_scans
 folder = pathlib.Path(sys.argv[1])
 save_scans(Phantom(brain((192, 192, 89)), frames, noise=0.1), 1, 0, folder)
 scan = folder / "sub-01/pet"

@@ -18,7 +18,7 @@ def run(names):
     frames = cases.frames_of(33)
     for name in names:
         model = cases.model(name, frames)
-        items = cases.curves(name, frames, cases.voxels(name) // 10).T[model._read]
+        items = cases.curves(name, frames, cases.voxels(name) // 10).T[model.frames_read]
         yield _row(name, model.problem.task, items)
     for name, (task, items) in cases.other_tasks(frames, 20_000).items():
         yield _row(name, task, items)

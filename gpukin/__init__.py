@@ -1,5 +1,8 @@
 """GPU-accelerated voxelwise kinetic modelling for dynamic PET."""
 
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
+
 from gpukin.blood.delay import estimate_delay
 from gpukin.core.bootstrap import Bootstrap, Spread
 from gpukin.core.errors import BackendError, GpukinError, InputError
@@ -9,22 +12,40 @@ from gpukin.core.input_function import InputFunction
 from gpukin.core.status import Status
 from gpukin.core.version import __version__
 from gpukin.models.compartments import OneTissue, OneTissueLibrary, TwoTissue, TwoTissueLibrary
-from gpukin.models.graphical import LEGA, MA1, Logan, Patlak
-from gpukin.models.logan import LoganRef
+from gpukin.models.logan import LEGA, MA1, Logan, LoganRef
+from gpukin.models.mean_curves import counts_weights, high_binding_curve
+from gpukin.models.patlak import Patlak
 from gpukin.models.mrtm import MRTM, MRTM2
 from gpukin.models.ntpet import IMRTM, LpNtPET
 from gpukin.models.pursuit import BasisPursuit
 from gpukin.models.scan_settings import (
-    counts_weights,
     estimate_k2prime,
-    estimate_tstar,
-    high_binding_curve,
+    estimate_tstar
 )
 from gpukin.models.srtm import SRTM, SRTM2
 from gpukin.models.suvr import SUVR
 from gpukin.retest.metrics import retest_metrics
 
+if TYPE_CHECKING:
+    from gpukin.api.comparison_result import ComparisonResult, compare_models
+    from gpukin.api.fit_result import FitResult, fit_scan
+    from gpukin.api.group_result import GroupResult, group_statistics
+    from gpukin.api.release_result import ReleaseResult, detect_release
+    from gpukin.api.retest_result import RetestResult, retest_reliability
+    from gpukin.scan import Scan, load_scan
+
+_ON_FIRST_USE = {
+    "gpukin.api.comparison_result": ("ComparisonResult", "compare_models"),
+    "gpukin.api.fit_result": ("FitResult", "fit_scan"),
+    "gpukin.api.group_result": ("GroupResult", "group_statistics"),
+    "gpukin.api.release_result": ("ReleaseResult", "detect_release"),
+    "gpukin.api.retest_result": ("RetestResult", "retest_reliability"),
+    "gpukin.scan": ("Scan", "load_scan"),
+}
+"""These need nibabel, which a user of plain arrays should not have to wait for."""
+
 __all__ = [
+    "ComparisonResult", "compare_models", "FitResult", "fit_scan", "GroupResult", "group_statistics","ReleaseResult", "detect_release","RetestResult", "retest_reliability","Scan", "load_scan",
     "IMRTM",
     "LEGA",
     "MA1",
@@ -59,3 +80,14 @@ __all__ = [
     "high_binding_curve",
     "retest_metrics",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _ON_FIRST_USE.items():
+        if name in names:
+            return resolve_name(f"{module}:{name}")
+    raise AttributeError(f"module 'gpukin' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

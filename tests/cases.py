@@ -8,7 +8,7 @@ from gpukin import Status
 from gpukin.engine.backends import get_backend, probe_task
 from gpukin.forward.integrals import quadrature
 from gpukin.forward.kinetics import Competition, bolus
-from gpukin.models.registry import MODELS, arguments_of, construct
+from gpukin.models.registry import MODELS, construct
 from gpukin.solvers.gaussian import noise_task
 from gpukin.solvers.means import means_task
 from gpukin.solvers.scaling import scaling_task
@@ -26,7 +26,7 @@ NAMES = [*MODELS, *VARIANTS]
 
 
 def is_arterial(name):
-    return "blood" in arguments_of(MODELS[name.split()[0]])
+    return MODELS[name.split()[0]].needs_blood
 
 
 def model(name, frames=truth.FRAMES, scale=1.0, **changes):
@@ -69,7 +69,7 @@ def tasks(frames):
     def fitting(name):
         def case(count):
             one = model(name, frames)
-            return one.problem.task, curves(name, count, frames).T[one._read]
+            return one.problem.task, curves(name, count, frames).T[one.frames_read]
 
         return case
 

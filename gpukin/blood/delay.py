@@ -9,7 +9,7 @@ from gpukin.core.input_function import InputFunction
 from gpukin.forward.blood_curves import blood_curves
 from gpukin.forward.curve import Curve
 from gpukin.forward.weights import Weights, frame_weights
-from gpukin.models.scan_settings import mean_curve
+from gpukin.models.mean_curves import mean_curve
 from gpukin.solvers.sparse import ActiveSet
 
 LONGEST_DELAY = 1.5

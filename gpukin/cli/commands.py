@@ -26,8 +26,7 @@ class Command:
 
     about: str
     workflow: str
-    options: str
-    """With `workflow`, `module:name` in gpukin.workflows."""
+    """`module:name` in gpukin.workflows. The annotation of its `options` says which it takes."""
     arguments: Sequence[Argument] = ()
     without: Sequence[str] = ()
     """Options that it inherits but has no use for."""
@@ -41,18 +40,15 @@ COMMANDS = {
     "demo": Command(
         "Simulate a scan, fit it, and write maps and a report.",
         "demo:run_demo",
-        "options:RunOptions",
         [Argument("DIR", "Default: gpukin-demo.", count="?", default=Path("gpukin-demo"))],
     ),
     "doctor": Command(
         "Show which backends work here, and how to get the others.",
-        "doctor:diagnose",
-        "options:Options",
+        "doctor:run_doctor",
     ),
     "fit": Command(
         "Fit a model to every voxel of an image, or to every region of a table.",
-        "fit:fit_files",
-        "options:FitOptions",
+        "fit:run_fit",
         [
             Argument("MODEL", f"{', '.join(MODELS)}.", str),
             Argument(
@@ -64,7 +60,6 @@ COMMANDS = {
     "bids": Command(
         "Fit every scan of a BIDS study, or gather the results.",
         "bids:run_bids",
-        "bids:BidsOptions",
         [
             Argument("BIDS_DIR", "The raw data set."),
             Argument("OUT", _OUTPUT.about),
@@ -74,8 +69,7 @@ COMMANDS = {
     ),
     "retest": Command(
         "Test-retest metrics: percent difference, WSMSS, variance and ICC.",
-        "retest:retest_files",
-        "retest:RetestOptions",
+        "retest:run_retest",
         [
             Argument(
                 "TABLE", "participant_id, session_id, then name and outcomes, or paths of maps."
@@ -86,35 +80,30 @@ COMMANDS = {
     ),
     "compare": Command(
         "Compare models and scan lengths on a test-retest study.",
-        "compare:compare_study",
-        "compare:CompareOptions",
+        "compare:run_compare",
         [Argument("STUDY", "A folder of scans with BIDS names."), _OUTPUT],
-        ("blood", "window", "task", "events", "trial_type", "onsets", "peaks", "sharpness", "rest"),
+        ("blood", "window", "task", "events", "trial_type", "responses", "rest"),
     ),
     "release": Command(
         "Map dopamine release in the striatum, which --mask gives or BPND shows.",
-        "release:release_files",
-        "release:ReleaseOptions",
+        "release:run_release",
         [_PET, _OUTPUT],
     ),
     "denoise": Command(
         "Denoise a dynamic image by IHYPR4D.",
-        "denoise:denoise_file",
-        "denoise:DenoiseOptions",
+        "denoise:run_denoise",
         [_PET, _OUTPUT],
         ("seed", "report"),
     ),
     "group": Command(
         "Group T maps, sparsity curves and the comparison of two groups.",
-        "group:group_files",
-        "group:GroupOptions",
+        "group:run_group",
         [Argument("TABLE", "participant_id, group, flip, then paths of maps."), _OUTPUT],
         ("backend",),
     ),
     "simulate": Command(
         "Run a simulation study.",
-        "simulate:simulate_file",
-        "cluster:ClusterOptions",
+        "simulate:run_simulate",
         [
             Argument("STUDY", "A TOML file; or detection, magnitude, recovery or scans."),
             Argument("-o", "Default: gpukin-simulation.", default=Path("gpukin-simulation")),
@@ -122,14 +111,12 @@ COMMANDS = {
     ),
     "ssm train": Command(
         "Train a diagnostic classifier on four fifths of the subjects, and judge it on the rest.",
-        "ssm:train_files",
-        "ssm:TrainOptions",
+        "ssm:run_train",
         [_SUBJECTS, _OUTPUT],
     ),
     "ssm predict": Command(
         "Classify and score new subjects. For research use.",
-        "ssm:predict_files",
-        "options:RunOptions",
+        "ssm:run_predict",
         [Argument("DIR", "What `gpukin ssm train` wrote."), _SUBJECTS, _OUTPUT],
         ("seed", "backend"),
     ),

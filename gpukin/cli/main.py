@@ -4,7 +4,6 @@ import re
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, RawDescriptionHelpFormatter
 from collections.abc import Sequence
-from dataclasses import Field, fields
 from pkgutil import resolve_name
 from typing import Any, NoReturn
 
@@ -12,7 +11,7 @@ from gpukin.cli.commands import COMMANDS, Argument
 from gpukin.cli.terminal import run
 from gpukin.core.errors import suggest
 from gpukin.core.version import __version__
-from gpukin.workflows.options import flag
+from gpukin.core.options import Option, flag
 
 
 def main(words: Sequence[str] | None = None) -> NoReturn:
@@ -21,9 +20,8 @@ def main(words: Sequence[str] | None = None) -> NoReturn:
     if name is None:
         _without_command(words)
     command = COMMANDS[name]
-    workflow, options = (
-        resolve_name(f"gpukin.workflows.{one}") for one in (command.workflow, command.options)
-    )
+    workflow = resolve_name(f"gpukin.workflows.{command.workflow}")
+    options = workflow.__annotations__["options"]
 
     parser = ArgumentParser(f"gpukin {name}", description=command.about, allow_abbrev=False)
     parser.usage = " ".join(
@@ -31,12 +29,13 @@ def main(words: Sequence[str] | None = None) -> NoReturn:
     )
     for argument in command.arguments:
         _add_argument(parser, argument)
-    offered = [one for one in fields(options) if one.name not in command.without]
-    for one in sorted(offered, key=lambda one: one.name in ("seed", "backend", "report")):
-        _add_option(parser, one)
+    declared = options.declared()
+    for key in sorted(declared, key=lambda key: key in ("seed", "backend", "report")):
+        if key not in command.without:
+            _add_option(parser, key, declared[key])
     given = vars(parser.parse_intermixed_args(_respelt(words[len(name.split()) :])))
     arguments = [given.pop(one.name.replace("-o", "output")) for one in command.arguments]
-    sys.exit(run(lambda stage: workflow(*arguments, options.given(given), stage)))
+    sys.exit(run(lambda stage: workflow(*arguments, options.from_command_line(given), stage)))
 
 
 def _without_command(words: list[str]) -> NoReturn:
@@ -61,18 +60,16 @@ def _add_argument(parser: ArgumentParser, one: Argument) -> None:
         parser.add_argument(one.name, nargs=one.count, **shared)
 
 
-def _add_option(parser: ArgumentParser, one: Field[Any]) -> None:
+def _add_option(parser: ArgumentParser, name: str, one: Option) -> None:
     """Values stay text: the options' own class reads them, as it does those of a settings file."""
-    how: dict[str, Any] = {"metavar": one.metadata["metavar"]}
-    if isinstance(one.default, bool):
-        how = {"action": BooleanOptionalAction if one.default else "store_true"}
-    elif one.default == ():
-        how |= (
-            {"action": "extend", "nargs": "+"}
-            if one.name.endswith("_label")
-            else {"action": "append"}
-        )
-    parser.add_argument(flag(one.name), default=None, help=one.metadata["about"], **how)
+    how: dict[str, Any] = {"metavar": one.metavar}
+    if one.kind is bool:
+        how = {"action": "store_true" if one.default is False else BooleanOptionalAction}
+    elif one.repeats and name.endswith("_label"):  # BIDS apps take several after one flag
+        how |= {"action": "extend", "nargs": "+"}
+    elif one.repeats:
+        how["action"] = "append"
+    parser.add_argument(flag(name), default=None, help=one.help.replace("%", "%%"), **how)
 
 
 def _respelt(words: list[str]) -> list[str]:

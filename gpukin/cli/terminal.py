@@ -9,7 +9,7 @@ from functools import partial
 
 from gpukin.core.errors import GpukinError
 from gpukin.engine.task import Progress
-from gpukin.workflows.options import Stage, quietly
+from gpukin.core.progress import Stage, quietly
 
 
 class _ToStderr(logging.Handler):

@@ -19,10 +19,11 @@ def read_curves(
     selections: Sequence[Array],
     progress: Progress | None = None,
     plain: IO[bytes] | None = None,
+    out: list[Array] | None = None,
 ) -> list[Array]:
-    """A float32 array (frames, voxels) for each selection."""
+    """A float32 array (frames, voxels) for each selection: those of `out`, if it is given."""
     kept = range(image.volumes)[frames]
-    arrays = [np.empty((len(kept), np.count_nonzero(one)), np.float32) for one in selections]
+    arrays = out or [np.empty((len(kept), np.count_nonzero(one)), np.float32) for one in selections]
     filled = np.zeros((image.volumes, len(selections)), int)
     for volume, span, stored in image.slabs(plain):
         if volume in kept:

@@ -14,6 +14,10 @@ def is_image(path: Path) -> bool:
     return path.name.lower().endswith((".nii", ".nii.gz"))
 
 
+def is_table(path: Path) -> bool:
+    return path.suffix.lower() in (".tsv", ".csv", ".txt")
+
+
 def stem(path: Path) -> str:
     return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
 
@@ -29,6 +33,12 @@ def labels_for(names: Iterable[str]) -> dict[str, str]:
     if len({one.lower() for one in labels.values()}) < len(labels):
         raise InputError(f"the names {', '.join(labels)} must differ in their letters or digits.")
     return labels
+
+
+def labels_of(path: Path) -> dict[str, str]:
+    """The label of each entity in a name, such as {"sub": "01"}."""
+    pairs = (part.partition("-") for part in entities(path))
+    return {key: value for key, dash, value in pairs if dash}
 
 
 def entities(path: Path) -> list[str]:

@@ -4,36 +4,64 @@ Voxels are in the file's order, x fastest. A selection is a flat boolean array i
 """
 
 import math
+import os
 import zlib
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import nibabel as nib
 import numpy as np
 from isal import igzip, isal_zlib
 
-from gpukin.core.arrays import Array, spans
+from gpukin.core.arrays import Array, spans, to_host
 from gpukin.core.errors import InputError, blame
 from gpukin.core.frames import MAX_FRAMES
+from gpukin.core.options import file_in
 from gpukin.io.names import is_image
 from gpukin.io.text import require_file
 
 MAX_VOXELS = 1 << 29
 _SLAB = 1 << 19  # voxels: a slab stays in cache between inflating and gathering
 _BEST_GZIP_RATIO = 1032
+_SPATIAL_UNIT_BITS = 0b111
 _DAMAGE: tuple[Any, ...] = (EOFError, zlib.error, isal_zlib.error, igzip.BadGzipFile)
 
 
 @dataclass(frozen=True)
 class Image:
-    """An image whose header has been read and checked."""
+    """An image whose header has been read and checked. Its voxels are in a file, or in memory."""
 
     path: Path
     nifti: Any
+    has_file: bool = True
+    """If not, `path` only names it in messages and results."""
+
+    @classmethod
+    def of(cls, source: Any) -> "Image":
+        """From a path or a nibabel image."""
+        if isinstance(source, Image):
+            return source
+        if isinstance(source, str | os.PathLike):
+            return cls.open(Path(source))
+        if not isinstance(source, nib.spatialimages.SpatialImage) or source.affine is None:
+            raise InputError(f"give a path, or a nibabel image with an affine, not {source!r:.60}.")
+        is_nifti = isinstance(source, nib.Nifti1Image)
+        stored = getattr(source.dataobj, "file_like", None)
+        if is_nifti and isinstance(stored, str) and is_image(Path(stored)):
+            name, voxels = stored, source.dataobj
+        else:
+            name, voxels = source.get_filename(), to_host(np.asanyarray(source.dataobj))
+        # A new image brings its header up to date with its affine.
+        kind: Any = type(source) if is_nifti else nib.Nifti1Image
+        nifti = kind(voxels, source.affine, source.header if is_nifti else None)
+        image = cls(Path(name or "image.nii"), nifti, has_file=bool(name))
+        with _reading(image.path):
+            image._check()
+        return image
 
     @classmethod
     def open(cls, path: Path) -> "Image":
@@ -55,7 +83,15 @@ class Image:
     @classmethod
     def blank(cls, shape: tuple[int, ...], affine: Array, path: Path = Path()) -> "Image":
         """A grid with no file behind it. `path` names it in messages."""
-        return cls(path, nib.Nifti1Image(np.broadcast_to(np.uint8(0), shape), affine))
+        return cls(path, nib.Nifti1Image(np.broadcast_to(np.uint8(0), shape), affine), False)
+
+    @property
+    def name(self) -> str:
+        return self.path.name
+
+    @property
+    def in_memory(self) -> bool:
+        return isinstance(self.nifti.dataobj, np.ndarray)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -80,7 +116,7 @@ class Image:
 
     @property
     def compressed(self) -> bool:
-        return self.path.suffix.lower() == ".gz"
+        return not self.in_memory and self.path.suffix.lower() == ".gz"
 
     @property
     def stored_bytes(self) -> int:
@@ -92,6 +128,11 @@ class Image:
         `plain` is an earlier copy of the stored values to read instead. The next slab is
         inflated while the caller works on this one.
         """
+        if self.in_memory:
+            volumes = self.nifti.dataobj.reshape(*self.shape, self.volumes)
+            for volume in range(self.volumes):
+                yield volume, slice(0, self.voxels), volumes[..., volume].ravel(order="F")
+            return
         dtype = self.nifti.dataobj.dtype
         opener: Callable[..., Any] = igzip.open if self.compressed else open
         with _reading(self.path), plain or opener(self.path, "rb") as file:
@@ -112,6 +153,8 @@ class Image:
 
     def scaled(self, stored: Array) -> Array:
         """Stored values with the header's scale factor applied."""
+        if self.in_memory:
+            return stored
         slope, intercept = float(self.nifti.dataobj.slope), float(self.nifti.dataobj.inter)
         return stored if (slope, intercept) == (1, 0) else stored * slope + intercept
 
@@ -123,8 +166,8 @@ class Image:
             raise InputError(
                 f"its shape is {sizes}, but it must be (x, y, z) or (x, y, z, frames)."
             )
-        room = self.path.stat().st_size * (_BEST_GZIP_RATIO if self.compressed else 1)
-        if self.stored_bytes > room:
+        ratio = _BEST_GZIP_RATIO if self.compressed else 1
+        if not self.in_memory and self.stored_bytes > ratio * self.path.stat().st_size:
             raise EOFError(
                 f"its header claims {self.stored_bytes / 1e9:.3g} GB, more than it holds"
             )
@@ -137,20 +180,21 @@ class Image:
             raise InputError("its affine does not describe a grid. Repair the header.")
 
 
+ImageSource: TypeAlias = Path | Image
+"""An image that is not opened until it is needed, or one that came from Python."""
+
+
+def image_source(given: Any, folder: Path) -> ImageSource:
+    """Read an option that takes the path of an image, or a nibabel image."""
+    return file_in(folder, given) if isinstance(given, str | os.PathLike) else Image.of(given)
+
+
 def write_volume(path: Path, like: Image, selection: Array, values: Array, outside: float) -> None:
     """Write the selected voxels' values as a .nii.gz on another image's grid.
 
     `values` is (voxels,), or (volumes, voxels).
-    Only the geometry is copied from its header, which may also hold a patient's details.
     """
-    source = like.nifti.header
-    header = type(source)()
-    header.set_data_shape((*like.shape, *values.shape[:-1]))
-    header.set_data_dtype(np.float32 if values.dtype.kind == "f" else values.dtype)
-    for key in header:
-        if key.startswith(("qform", "sform", "quatern", "qoffset", "srow")):
-            header[key] = source[key]
-    header["pixdim"][:4], header["xyzt_units"] = source["pixdim"][:4], source["xyzt_units"] & 7
+    header = _header_for(like, values)
     with path.open("wb") as raw, igzip.IGzipFile("", "wb", 1, raw, mtime=0) as file:
         header.write_to(file)
         for volume in np.atleast_2d(values):
@@ -162,6 +206,29 @@ def write_volume(path: Path, like: Image, selection: Array, values: Array, outsi
                     slab[selection[span]] = volume[first : first + count]
                 file.write(slab.data)
                 first += count
+
+
+def volume_image(like: Image, selection: Array, values: Array, outside: float) -> Any:
+    """The nibabel image that `write_volume` would write, for `values` of shape (voxels,)."""
+    header = _header_for(like, values)
+    flat = np.full(like.voxels, outside, header.get_data_dtype())
+    with np.errstate(over="ignore"):
+        flat[selection] = values
+    return type(like.nifti)(flat.reshape(like.shape, order="F"), like.affine, header)
+
+
+def _header_for(like: Image, values: Array) -> Any:
+    """Only the geometry is copied from the other header, which may hold a patient's details."""
+    source = like.nifti.header
+    header = type(source)()
+    header.set_data_shape((*like.shape, *values.shape[:-1]))
+    header.set_data_dtype(np.float32 if values.dtype.kind == "f" else values.dtype)
+    for key in header:
+        if key.startswith(("qform", "sform", "quatern", "qoffset", "srow")):
+            header[key] = source[key]
+    header["pixdim"][:4] = source["pixdim"][:4]
+    header["xyzt_units"] = source["xyzt_units"] & _SPATIAL_UNIT_BITS
+    return header
 
 
 @contextmanager

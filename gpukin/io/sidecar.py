@@ -28,6 +28,10 @@ HALF_LIVES = {
     "I124": 6013.4,
 }
 """In minutes."""
+_KINETIC = (
+    *("Frame", "Injection", "Tracer", "Radionuclide"),
+    *("ImageDecay", "Units", "TimeZero", "ScanStart"),
+)
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -79,14 +83,17 @@ class Sidecar:
     fields: dict[str, Any]
 
     @classmethod
-    def read(cls, paths: Sequence[Path]) -> "Sidecar":
-        """Later files override earlier ones."""
-        files = (
-            read_sif(path) if path.suffix.lower() == ".sif" else read_json(path) for path in paths
-        )
-        return cls(
-            paths, {k: v for one in files for k, v in one.items() if v is not None and v != "n/a"}
-        )
+    def read(cls, sources: Sequence[Path | Mapping[str, Any]]) -> "Sidecar":
+        """From files, or from their fields as a mapping. Later ones override earlier ones."""
+        paths, fields = [], {}
+        for source in sources:
+            if isinstance(source, Path):
+                own = read_sif(source) if source.suffix.lower() == ".sif" else read_json(source)
+            else:
+                own = {key: _as_json(value) for key, value in source.items()}
+            paths.append(source if isinstance(source, Path) else Path("the given fields"))
+            fields |= {key: value for key, value in own.items() if value not in (None, "n/a")}
+        return cls(paths, fields)
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -127,6 +134,10 @@ class Sidecar:
     @property
     def units(self) -> str | None:
         return _unit(self.fields)
+
+    def kinetic_fields(self) -> dict[str, Any]:
+        """The fields that modelling needs. Others may identify a patient or a site."""
+        return {key: value for key, value in self.fields.items() if key.startswith(_KINETIC)}
 
     def column_units(self, column: str) -> str | None:
         about = (value for key, value in self.fields.items() if canonical(key) == canonical(column))
@@ -184,6 +195,10 @@ class Sidecar:
                 f"{', '.join(HALF_LIVES)}, or RadionuclideHalfLife in seconds."
             )
         return float(np.log(2) / self.half_life)
+
+
+def _as_json(value: Any) -> Any:
+    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
 
 
 def _unit(about: object) -> str | None:

@@ -41,6 +41,13 @@ def staged(folder: Path, reuse: str = "") -> Iterator[Path]:
                 empty.rmdir()
 
 
+def require_writable(folder: Path) -> None:
+    """Refuse an output folder that cannot be made or written to, before any long work."""
+    existing = next(one for one in (folder, *folder.absolute().parents) if one.exists())
+    with writing_to(folder):
+        tempfile.TemporaryFile(dir=existing).close()
+
+
 @contextmanager
 def writing_to(folder: Path) -> Iterator[None]:
     """Turn a failure to write into a message that names the folder."""

@@ -1,88 +1,98 @@
 """Tables with a row for each participant or session, whose cells may name images."""
 
-from collections import defaultdict
+import os
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Any
 
-from gpukin.core.errors import InputError
+from gpukin.core.errors import InputError, blame
 from gpukin.io.names import is_image
-from gpukin.io.table import Table
+from gpukin.io.nifti import Image, ImageSource
+from gpukin.io.table import Table, read_table
 
 PARTICIPANT = ("participant_id", "participant", "subject_id", "subject")
 SESSION = ("session_id", "session")
 
 
-def image_columns(table: Table, path: Path) -> dict[str, list[Path]]:
-    """The columns that name images. Paths count from the table's folder, else the current one."""
-    columns = {}
-    for header, cells in table.columns.items():
-        if any(is_image(Path(cell)) for cell in cells):
-            given = [Path(cell).expanduser() for cell in table.texts(header)]
-            columns[header] = [
-                path.parent / one if (path.parent / one).exists() else one for one in given
-            ]
-            for row in (row for row, one in enumerate(columns[header]) if not one.is_file()):
-                raise InputError(f"{table.at(row, header)}: there is no file {cells[row]}.")
-            require_once(
-                table, [one.resolve() for one in columns[header]], f"the same {header} image"
-            )
-    return columns
+@dataclass(frozen=True)
+class Subjects:
+    """A table of subjects or scans. `path` names it in messages, and its paths count from it."""
+
+    path: Path
+    table: Table
+    given_images: dict[str, list[ImageSource]]
+    """The columns that came from Python as nibabel images."""
+
+    @classmethod
+    def of(cls, source: Any) -> "Subjects":
+        """From a file, or from a mapping of columns such as a pandas.DataFrame."""
+        if isinstance(source, str | os.PathLike):
+            with blame(source):
+                return cls(Path(source), read_table(Path(source), *PARTICIPANT), {})
+        if not hasattr(source, "items"):
+            raise InputError(f"give a table's path, or a mapping of columns, not {source!r:.60}.")
+        columns = {str(name): list(cells) for name, cells in source.items()}
+        lengths = {len(cells) for cells in columns.values()}
+        if len(lengths) != 1 or 0 in lengths:
+            raise InputError("every column of the table must have the same number of rows.")
+        images: dict[str, list[ImageSource]] = {
+            name: [Image.of(cell) for cell in cells]
+            for name, cells in columns.items()
+            if any(hasattr(cell, "affine") for cell in cells)
+        }
+        texts = {name: list(map(_text, cells)) for name, cells in columns.items() if name not in images}
+        return cls(Path("the table"), Table(texts, list(range(1, lengths.pop() + 1))), images)
+
+    @cached_property
+    def participants(self) -> list[str]:
+        """As written, except that `sub-01` and `01` are one participant, spelt as first met."""
+        return _spelt_once(self.table.texts(*PARTICIPANT), "sub-")
+
+    @cached_property
+    def sessions(self) -> list[str]:
+        return _spelt_once(self.table.texts(*SESSION), "ses-")
+
+    @cached_property
+    def images(self) -> dict[str, list[ImageSource]]:
+        """The columns of images. A path counts from the table's folder, else the current one."""
+        named = {
+            header: self._paths(header)
+            for header, cells in self.table.columns.items()
+            if any(is_image(Path(cell)) for cell in cells)
+        }
+        return named | self.given_images
+
+    def require_once(self, keys: Sequence[Hashable], what: str) -> None:
+        """Refuse two rows with the same key."""
+        seen: dict[Hashable, int] = {}
+        for line, key in zip(self.table.lines, keys, strict=True):
+            if seen.setdefault(key, line) != line:
+                named = " ".join(key) if isinstance(key, tuple) else key
+                raise InputError(
+                    f"lines {seen[key]} and {line} are duplicates: both have {what}, {named}. "
+                    "Remove one."
+                )
+
+    def _paths(self, header: str) -> list[ImageSource]:
+        paths = []
+        for row, cell in enumerate(self.table.texts(header)):
+            given = Path(cell).expanduser()
+            path = self.path.parent / given if (self.path.parent / given).exists() else given
+            if not path.is_file():
+                raise InputError(f"{self.table.at(row, header)}: there is no file {cell}.")
+            paths.append(path)
+        self.require_once([path.resolve() for path in paths], f"the same {header} image")
+        return list(paths)
 
 
-def require_once(table: Table, keys: Sequence[Hashable], what: str) -> None:
-    """Refuse two rows with the same key."""
-    seen: dict[Hashable, int] = {}
-    for line, key in zip(table.lines, keys, strict=True):
-        if seen.setdefault(key, line) != line:
-            named = " ".join(key) if isinstance(key, tuple) else key
-            raise InputError(
-                f"lines {seen[key]} and {line} are duplicates: both have {what}, {named}. Remove "
-                "one."
-            )
-
-
-def participants(table: Table) -> list[str]:
-    """As written, except that `sub-01` and `01` are one participant, spelt as first met."""
-    return _spelt_once(table.texts(*PARTICIPANT), "sub-")
-
-
-def sessions(table: Table) -> list[str]:
-    return _spelt_once(table.texts(*SESSION), "ses-")
+def _text(cell: object) -> str:
+    """A cell as a file would have it."""
+    text = str(cell).strip()
+    return "n/a" if text in ("None", "nan", "<NA>", "--") else text  # the last is NumPy's masked
 
 
 def _spelt_once(names: list[str], prefix: str) -> list[str]:
     spelling: dict[str, str] = {}
     return [spelling.setdefault(name.removeprefix(prefix), name) for name in names]
-
-
-def pair_sessions(
-    scans: Sequence[tuple[str, str]], wanted: Sequence[str]
-) -> tuple[list[tuple[tuple[str, str], tuple[str, str]]], list[str]]:
-    """The test and the retest among (participant, session), and a note on each one left out."""
-    chosen = {session.removeprefix("ses-") for session in wanted}
-    if len(chosen) not in (0, 2):
-        raise InputError("give --session twice, for the test and the retest, or not at all.")
-    own: dict[str, list[tuple[str, str]]] = defaultdict(list)
-    for scan in sorted(set(scans)):
-        own[scan[0]] += [scan] if not chosen or scan[1].removeprefix("ses-") in chosen else []
-    for participant, found in own.items():
-        if len(found) > 2:
-            raise InputError(
-                f"{participant} has {len(found)} sessions: {', '.join(s for _, s in found)}. "
-                "Choose the test and the retest with --session, twice."
-            )
-    pairs = [(found[0], found[1]) for found in own.values() if len(found) == 2]
-    unpaired = [participant for participant, found in own.items() if len(found) < 2]
-    notes = [f"Left out as unpaired, with a session missing: {', '.join(unpaired)}."] * bool(
-        unpaired
-    )
-    kinds = sorted({f"{test} with {retest}" for (_, test), (_, retest) in pairs})
-    notes += [f"Sessions are paired in {len(kinds)} ways: {'; '.join(kinds[:5])}."] * (
-        len(kinds) > 1
-    )
-    if len(pairs) < 2:
-        raise InputError(
-            "test-retest needs at least two subjects with two sessions each, but has "
-            f"{len(pairs)}. " + " ".join(notes)
-        )
-    return pairs, notes

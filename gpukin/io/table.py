@@ -74,8 +74,9 @@ class Table:
     def texts(self, *names: str) -> list[str]:
         """A column that must be there, with text in every cell."""
         cells = self.columns[header := self.require(*names)]
-        for row in (row for row, cell in enumerate(cells) if cell.lower() in ("", "n/a")):
-            raise InputError(f"{self.at(row, header)}: the cell is empty. Fill it in.")
+        for row, cell in enumerate(cells):
+            if cell.lower() in ("", "n/a"):
+                raise InputError(f"{self.at(row, header)}: the cell is empty. Fill it in.")
         return cells
 
     def holds_words(self, header: str) -> bool:
@@ -140,6 +141,11 @@ def by_column(rows: Sequence[Mapping[str, object]]) -> dict[str, list[object]]:
     """Rows as columns, with NaN where a row lacks one."""
     names = dict.fromkeys(name for row in rows for name in row)
     return {name: [row.get(name, np.nan) for row in rows] for name in names}
+
+
+def by_row(columns: Mapping[str, Iterable[object]]) -> list[dict[str, object]]:
+    """The inverse of `by_column`."""
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def _find_header(lines: Sequence[str], keys: Sequence[str]) -> tuple[int, str]:

@@ -1,6 +1,5 @@
 """Read small text files."""
 
-import tomllib
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,8 @@ def require_file(path: Path) -> None:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    import tomllib  # few commands need it, and it takes milliseconds to load
+
     with blame(path):
         try:
             return tomllib.loads(read_text(path))

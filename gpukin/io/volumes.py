@@ -10,16 +10,16 @@ from nibabel import affines, orientations
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
-from gpukin.io.nifti import Image
+from gpukin.io.nifti import Image, ImageSource
 
 _OFF_INTEGER = 0.05  # scaled integer storage moves large labels by a few hundredths
 _OFF_GRID = 0.01  # of a voxel
 _RESAMPLE = "Resample it onto that grid; a mask by nearest-neighbour interpolation."
 
 
-def read_map(path: Path, grid: Image) -> Array:
+def read_map(source: ImageSource, grid: Image) -> Array:
     """The values of a 3D image as float32, flat in the order of another on the same grid."""
-    image, turn = _open_on(path, grid)
+    image, turn = _open_on(source, grid)
     with np.errstate(over="ignore"):
         values = np.concatenate(
             [image.scaled(stored) for *_, stored in image.slabs()], dtype=np.float32
@@ -31,29 +31,31 @@ def read_map(path: Path, grid: Image) -> Array:
 class MapFile:
     """A map whose header is checked now, and whose volume is read whenever NumPy asks for it."""
 
-    path: Path
+    source: ImageSource
     grid: Image
 
     def __post_init__(self) -> None:
-        _open_on(self.path, self.grid)
+        _open_on(self.source, self.grid)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
-        return read_map(self.path, self.grid).reshape(self.grid.shape, order="F")
+        return read_map(self.source, self.grid).reshape(self.grid.shape, order="F")
 
 
-def read_labels(path: Path, scan: Image) -> Array:
+def read_labels(source: ImageSource, scan: Image) -> Array:
     """Whole numbers for the scan's voxels, flat in its order; 0 is the background."""
-    image, turn = _open_on(path, scan)
+    image, turn = _open_on(source, scan)
     labels = np.zeros(image.voxels, np.uint8)
     for _, span, stored in image.slabs():
-        with blame(path):
+        with blame(image.path):
             whole = _whole_numbers(image.scaled(stored))
         labels = labels.astype(
             np.promote_types(labels.dtype, np.min_scalar_type(whole.max())), copy=False
         )
         labels[span] = whole
     if not labels.any():
-        raise InputError(f"{path}: it is empty: every voxel is 0. Check that it is the right file.")
+        raise InputError(
+            f"{image.path}: it is empty: every voxel is 0. Check that it is the right file."
+        )
     return _turned(labels, image, turn)
 
 
@@ -63,9 +65,9 @@ def require_same_grid(image: Image, other: Image) -> None:
             raise InputError(f"its axes are stored in another order than those of {other.path}.")
 
 
-def _open_on(path: Path, grid: Image) -> tuple[Image, Array]:
-    image = Image.open(path)
-    with blame(path):
+def _open_on(source: ImageSource, grid: Image) -> tuple[Image, Array]:
+    image = Image.of(source)
+    with blame(image.path):
         if image.volumes != 1:
             raise InputError(f"it must be one volume, but has {image.volumes}.")
         return image, _turn_onto(image, grid)
@@ -79,9 +81,10 @@ def _turned(flat: Array, image: Image, turn: Array) -> Array:
 def _whole_numbers(values: Array) -> Array:
     if values.dtype.kind == "f":
         values = np.nan_to_num(values, nan=0)
-        for value in values[np.abs(values - np.rint(values)) > _OFF_INTEGER][:1]:
+        fractions = values[np.abs(values - np.rint(values)) > _OFF_INTEGER]
+        if fractions.size:
             raise InputError(
-                f"it holds {value:g}, so it looks interpolated or probabilistic. Threshold it, "
+                f"it holds {fractions[0]:g}, so it looks interpolated or probabilistic. Threshold it, "
                 "or resample it with nearest-neighbour interpolation."
             )
         values = np.rint(values)

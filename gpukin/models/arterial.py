@@ -1,117 +1,167 @@
 """What the arterial-input models share: blood volume, and binding potentials from VT."""
 
+from collections.abc import Mapping
+from dataclasses import field, replace
 from functools import cached_property
-from typing import Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import AnyArray, Array
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
 from gpukin.core.input_function import InputFunction
+from gpukin.core.record import Recorded
 from gpukin.core.status import Status
 from gpukin.forward.blood_curves import blood_curves
-from gpukin.forward.weights import Weights, per_frame
-from gpukin.models.model import Model
-from gpukin.solvers.solver import Solver
+from gpukin.forward.weights import per_frame
+from gpukin.models.model import Model, ScanFacts, setting
 
 BloodVolume: TypeAlias = float | Literal["fit"] | None
 DEFAULT_VB = 0.05
+_FAR_BEYOND_DATA = 5
+"""A flagged VT this many times the ratio of the tissue's area to the plasma's is not believed."""
 
 
 class UndeterminedReference(InputError):
     """The model cannot give the reference region a VT."""
 
 
-class ArterialModel(Model):
-    """A model of C = (1 - VB) Ct + VB Cb, where Cb is whole blood and plasma drives Ct.
+def _checked_free_fraction(free_fraction: float | None) -> float | None:
+    if free_fraction is not None and not 0 < free_fraction <= 1:
+        raise InputError(
+            f"the free fraction must be over 0 and at most 1, not {free_fraction:g}. "
+            "Divide a percentage by 100."
+        )
+    return free_fraction
 
-    `vb` is a fraction: by default 0.05 if whole blood is known, else 0. With the curve of a
-    `reference` region, a model of VT also gives BPP and BPND; with the plasma's `free_fraction`
-    as well, BPF.
+
+def _stated_free_fraction(
+    kind: type[Model], scan: ScanFacts, arguments: Mapping[str, Any]
+) -> Recorded | None:
+    return None if arguments.get("reference") is None else scan.free_fraction
+
+
+class ArterialModel(Model):
+    """A model of C = (1 - VB) Ct + VB Cb, where Cb is whole blood and plasma drives the tissue Ct.
+
+    Parameters
+    ----------
+    frames : Frames
+        The scan's timing.
+    blood : InputFunction
+        Parent in plasma, and whole blood if it is known, in the units of the curves to be fitted.
+    weights : {"decay", "duration", "uniform"} or array, shape (frames,), optional
+        The frames' inverse variances, up to a common factor. The default is `decay`. A frame of
+        weight 0 is not fitted, but still enters integrals.
+    vb : float or "fit", optional
+        The blood volume fraction. By default it is 0.05 if whole blood is known, and else 0.
+        Only `OneTissue` and `TwoTissue` can fit it.
+    reference : array, shape (frames,), optional
+        The curve of a region without specific binding. A model of VT then also gives BPP and BPND.
+    free_fraction : float, optional
+        The free fraction in plasma, from 0 to 1. With `reference`, it adds BPF.
+
+    Attributes
+    ----------
+    vnd : float or None
+        The reference region's VT by this same model, in mL/cm^3.
+    plasma_means, plasma_area : ndarray, shape (frames,)
+        For a subclass's design: the means over each frame of plasma and of its running integral.
+        Both are scaled by `tissue_share`.
+    tissue_share : float
+        1 - VB where that is fixed, and else 1.
     """
 
-    fits_vb = False
-    vb: float | Literal["fit"]
-    vnd: float | None = None
-    """The reference region's VT, by this same model."""
+    needs_blood = True
+    fits_vb: ClassVar[bool] = False
 
-    def __init__(
-        self,
-        frames: Frames,
-        blood: InputFunction,
-        weights: Weights = "decay",
-        *,
-        vb: BloodVolume = None,
-        reference: ArrayLike | None = None,
-        free_fraction: float | None = None,
-    ) -> None:
-        self._weigh(frames, weights, getattr(self, "tstar", None))
-        if not isinstance(blood, InputFunction):
-            raise InputError(f"blood must be a gpukin.InputFunction, not {type(blood).__name__}.")
-        self.blood, (self._plasma, whole) = blood, blood_curves(blood, frames.end[-1])
-        blood.require_peak()
-        self.free_fraction = _checked(free_fraction)
-        self.vb = self._checked_vb(vb, whole is not None)
-        self._whole = whole.frame_means(frames) if whole else np.zeros(len(frames))
-        known = 0 if self.vb == "fit" else self.vb
-        self._tissue_share = 1 - known
-        self._plasma_means = self._tissue_share * self._plasma.frame_means(frames)
-        solver, offset = self._solver(), known * self._whole
-        self._pose(solver, self._plasma_means, offset)
-        if reference is not None:
-            self.vnd = self._reference_volume(per_frame(frames, reference, "the reference curve"))
-            self.results = (
-                {"VT": self.results["VT"], "BPP": "VT - VND", "BPND": "BPP / VND"}
-                | ({"BPF": "BPP / fP"} if free_fraction is not None else {})
-                | dict(self.results)
-            )
-            self._pose(solver, self._plasma_means, offset, VND=self.vnd, fP=self.free_fraction)
-        elif free_fraction is not None:
+    frames: Frames = field(kw_only=False)
+    blood: InputFunction = field(kw_only=False)
+    weights: AnyArray = field(default=None, kw_only=False)
+    vb: BloodVolume = setting(
+        f"The blood volume fraction. Default: {DEFAULT_VB} given whole blood, and else 0.",
+        default=None,
+        metavar="V|fit",
+    )
+    reference: AnyArray = None
+    free_fraction: float | None = setting(
+        "The free fraction in plasma, from 0 to 1, for BPF. Default: the sidecar's.",
+        default=None,
+        check=_checked_free_fraction,
+        estimate=_stated_free_fraction,
+        metavar="F",
+    )
+
+    def __post_init__(self) -> None:
+        self.vnd: float | None = None
+        super().__post_init__()
+        if self.reference is not None:
+            self._add_binding_potentials()
+        elif self.free_fraction is not None:
             raise InputError("BPF needs a reference region as well as the free fraction.")
 
-    def _solver(self) -> Solver:
-        """The design. Inputs that reach the tissue are scaled by `_tissue_share`."""
-        raise NotImplementedError
-
     @cached_property
-    def _plasma_area(self) -> Array:
-        """The mean over each frame of the running integral, by Simpson's rule."""
+    def plasma_area(self) -> Array:
+        """The mean over each frame of the plasma's running integral, by Simpson's rule."""
         times = np.concatenate([self.frames.start, self.frames.mid, self.frames.end])
-        areas = self._plasma.integral(times).reshape(3, -1)
-        return np.asarray(self._tissue_share * np.average(areas, axis=0, weights=[1, 4, 1]))
+        areas = self.plasma.integral(times).reshape(3, -1)
+        return np.asarray(self.tissue_share * np.average(areas, axis=0, weights=[1, 4, 1]))
 
-    def _checked_vb(self, vb: BloodVolume, has_whole: bool) -> float | Literal["fit"]:
+    def resolved_settings(self) -> dict[str, Recorded]:
+        origin = "default" if self._arguments["vb"] is None else "given"
+        resolved = {"vb": Recorded(self.vb, origin=origin)}
+        if self.vnd is not None:
+            resolved["VND"] = Recorded(self.vnd, "mL/cm^3", f"the reference's VT by {self.label}")
+        return resolved
+
+    def _read_input(self) -> None:
+        if not isinstance(self.blood, InputFunction):
+            kind = type(self.blood).__name__
+            raise InputError(f"blood must be a gpukin.InputFunction, not {kind}.")
+        self.plasma, whole = blood_curves(self.blood, self.frames.end[-1])
+        self.blood.require_peak()
+        self.vb = self._checked_vb(whole is not None)
+        fixed_vb = 0 if self.vb == "fit" else self.vb
+        self.tissue_share = 1 - fixed_vb
+        self.whole_blood = whole.frame_means(self.frames) if whole else np.zeros(len(self.frames))
+        self.plasma_means = self.tissue_share * self.plasma.frame_means(self.frames)
+        self._input_means = self.plasma_means
+        self._known_part = fixed_vb * self.whole_blood
+
+    def _checked_vb(self, has_whole_blood: bool) -> float | Literal["fit"]:
+        vb = self.vb
         if vb is None:
-            return DEFAULT_VB if has_whole else 0.0
+            return DEFAULT_VB if has_whole_blood else 0.0
         if vb != "fit" and (isinstance(vb, str) or not 0 <= vb < 1):
             raise InputError(f"vb must be a fraction from 0 to under 1, or 'fit', not {vb!r}.")
-        if vb and not has_whole:
+        if vb and not has_whole_blood:
             raise InputError("a blood volume needs the whole-blood curve. Add it, or set vb to 0.")
         if vb == "fit" and not self.fits_vb:
             raise InputError(f"{self.label} holds VB fixed. Give a value, or use 1tc or 2tc.")
         return vb
 
-    def _reference_volume(self, reference: Array) -> float:
-        if "VT" not in self.results:
+    def _add_binding_potentials(self) -> None:
+        """Fit the reference region, and put the results that rest on its VT after VT itself."""
+        design = self._design
+        if "VT" not in design.results:
             raise InputError(f"{self.label} gives no VT here, so it has no use for a reference.")
-        fit = self.fit(reference, backend="numpy")
+        self.reference = per_frame(self.frames, self.reference, "the reference curve")
+        self.vnd = self._reference_volume()
+        first = {"VT": design.results["VT"], "BPP": "VT - VND", "BPND": "BPP / VND"}
+        if self.free_fraction is not None:
+            first["BPF"] = "BPP / fP"
+        constants = {**design.constants, "VND": self.vnd, "fP": self.free_fraction or 1}
+        self._adopt(replace(design, results={**first, **design.results}, constants=constants))
+
+    def _reference_volume(self) -> float:
+        fit = self.fit(self.reference, backend="numpy")
         volume, status = float(fit["VT"]), Status(int(fit.status))
-        seen = reference @ self.frames.duration / self._plasma_area[-1]
-        if not volume > 0 or (status != Status.OK and volume > 5 * seen):
+        area_ratio = self.reference @ self.frames.duration / self.plasma_area[-1]
+        if not volume > 0 or (status != Status.OK and volume > _FAR_BEYOND_DATA * area_ratio):
             raise UndeterminedReference(
                 f"{self.label} does not determine the reference region's VT: it gives "
                 f"{volume:.3g}, with status {status.label}. Use a simpler model, or leave the "
                 "reference out."
             )
         return volume
-
-
-def _checked(free_fraction: float | None) -> float:
-    if free_fraction is not None and not 0 < free_fraction <= 1:
-        raise InputError(
-            f"the free fraction must be over 0 and at most 1, not {free_fraction:g}. "
-            "Divide a percentage by 100."
-        )
-    return free_fraction or 1

@@ -1,18 +1,15 @@
-"""One- and two-tissue compartment models, iterative and from a library (Ogden et al. 2007)."""
+"""One- and two-tissue compartment models, with their rates refined or taken from a library."""
 
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, ClassVar
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from gpukin.core.arrays import AnyArray, Array
+from gpukin.core.arrays import AnyArray, Array, to_host
 from gpukin.core.errors import InputError
 from gpukin.core.estimates import Fit
-from gpukin.core.frames import Frames
-from gpukin.core.input_function import InputFunction
-from gpukin.forward.weights import Weights
 from gpukin.models.arterial import ArterialModel
-from gpukin.models.model import AIC
+from gpukin.models.model import AIC, Design, setting
 from gpukin.solvers.descent import Descent
 from gpukin.solvers.family import Family, Rates
 from gpukin.solvers.library import Library
@@ -36,117 +33,183 @@ _TRAPPED = {
     "k2": "_theta2 * phi2 / K1",
     "k3": "_theta2 * Ki / K1",
 }
+_ONE_TERM = [("phi", "k2")]
+_TWO_TERMS = [("phi1", "_theta1"), ("phi2", "_theta2")]
 
 
 class CompartmentModel(ArterialModel):
-    """Ct is a sum of terms phi Cp ⊗ exp(-theta t)."""
+    """A model in which Ct is a sum of terms phi Cp ⊗ exp(-theta t)."""
 
-    def _family(self, low: float, high: float = FASTEST) -> Family:
-        def members(rates: Array) -> Array:
-            return self._tissue_share * self._plasma.convolved(self.frames, rates)
+    def convolved(self, rates: Array) -> Array:
+        """Cp ⊗ exp(-theta t) for each rate, as columns of shape (frames, rates)."""
+        return np.asarray(self.tissue_share * self.plasma.convolved(self.frames, rates))
 
+    def family(self, low: float, high: float = FASTEST) -> Family:
+        """Those columns for every rate in a range, beside whole blood if VB is fitted."""
         rates = Rates(low, high, shift=2 / max(self.frames.end[-1], 1))
-        return Family(members, rates, self.weights, self._whole if self.vb == "fit" else None)
+        fixed = self.whole_blood if self.vb == "fit" else None
+        return Family(self.convolved, rates, self.weights, fixed)
 
-    def _name(self, results: dict[str, str], *members: tuple[str, str]) -> None:
-        """Name each member's amplitude and rate. A fitted VB takes its share out of each phi."""
-        fitted = self.vb == "fit"
-        self.coefficients = ["VB" if fitted else "zero"]
-        self.terms = {}
-        for phi, theta in members:
-            self.coefficients += [f"_{phi}", theta]
-            self.terms[phi] = f"_{phi} / (1 - VB)" if fitted else f"_{phi}"
-        self.results = results | ({"VB": "VB"} if fitted else {}) | AIC
+    def design_of(
+        self, solver: Solver, names: list[tuple[str, str]], results: dict[str, str]
+    ) -> Design:
+        """Name each term's amplitude and rate. A fitted VB takes its share out of each phi."""
+        fits_vb = self.vb == "fit"
+        coefficients, terms = ["VB" if fits_vb else "zero"], {}
+        for phi, theta in names:
+            coefficients += [f"_{phi}", theta]
+            terms[phi] = f"_{phi} / (1 - VB)" if fits_vb else f"_{phi}"
+        if fits_vb:
+            results = results | {"VB": "VB"}
+        return Design(solver, coefficients, results | AIC, terms)
 
 
 class OneTissue(CompartmentModel):
-    """K1 and k2, as a nonlinear fit would find them, with no starting values."""
+    """The one-tissue compartment model, as a nonlinear fit would find it with no starting values.
+
+    It gives VT in mL/cm^3, K1 in mL/cm^3/min, k2 per minute, and VB if that is fitted.
+
+    Parameters
+    ----------
+    frames, blood, weights, vb, reference, free_fraction
+        See `ArterialModel`.
+
+    References
+    ----------
+    Ogden et al. 2007, J Cereb Blood Flow Metab 27:205.
+    """
 
     label = "1TCM"
     equation = "Ct = K1 Cp ⊗ exp(-k2 t)"
     fits_vb = True
 
-    def _solver(self) -> Solver:
-        self._name(_ONE, ("phi", "k2"))
-        family = self._family(SLOWEST)
-        return Descent(family, 1) if family.has_fixed else Library(family, nonnegative=True)
+    def design(self) -> Design:
+        family = self.family(SLOWEST)
+        solver = Descent(family, 1) if family.has_fixed else Library(family, nonnegative=True)
+        return self.design_of(solver, _ONE_TERM, _ONE)
 
 
 class TwoTissue(CompartmentModel):
-    """K1 to k4, with no starting values; or K1 to k3 and Ki, if `irreversible`."""
+    """The two-tissue compartment model, as a nonlinear fit would find it with no starting values.
+
+    It gives VT in mL/cm^3, K1 in mL/cm^3/min, k2 to k4 per minute, and VB if that is fitted.
+
+    Parameters
+    ----------
+    frames, blood, weights, vb, reference, free_fraction
+        See `ArterialModel`.
+    irreversible : bool
+        Hold k4 at 0. It then gives Ki, in mL/cm^3/min, in place of VT.
+
+    References
+    ----------
+    Ogden et al. 2007, J Cereb Blood Flow Metab 27:205.
+    """
 
     label = "2TCM"
     equation = "Ct = Cp ⊗ (φ1 exp(-θ1 t) + φ2 exp(-θ2 t))"
     fits_vb = True
+    irreversible: bool = setting("2tc with k4 = 0, for Ki.", default=False)
 
-    def __init__(
-        self,
-        frames: Frames,
-        blood: InputFunction,
-        weights: Weights = "decay",
-        *,
-        irreversible: bool = False,
-        **shared: Any,
-    ) -> None:
-        self.irreversible = irreversible
-        if irreversible:
-            self.label, self.equation = "2TCMirreversible", "Ct = Ki ∫Cp + φ Cp ⊗ exp(-(k2 + k3) t)"
-        super().__init__(frames, blood, weights, **shared)
+    def __post_init__(self) -> None:
+        if self.irreversible:
+            self.label = f"{self.label}irreversible"
+            self.equation = "Ct = Ki ∫Cp + φ Cp ⊗ exp(-(k2 + k3) t)"
+        super().__post_init__()
 
-    def _solver(self) -> Solver:
-        self._name(
-            _TRAPPED if self.irreversible else _TWO, ("phi1", "_theta1"), ("phi2", "_theta2")
-        )
-        return Descent(self._family(0 if self.irreversible else SLOWEST), 2, self.irreversible)
+    @classmethod
+    def uses_reference(cls, settings: Mapping[str, Any]) -> bool:
+        return not settings.get("irreversible")  # it then gives no VT to compare
+
+    def design(self) -> Design:
+        if self.irreversible:
+            return self.design_of(Descent(self.family(0), 2, pinned=True), _TWO_TERMS, _TRAPPED)
+        return self.design_of(Descent(self.family(SLOWEST), 2), _TWO_TERMS, _TWO)
+
+
+def _checked_rates(rates: AnyArray) -> Array | None:
+    if rates is None:
+        return None
+    values = np.unique(to_host(rates).astype(float))
+    if not (2 <= len(values) <= MAX_POINTS and 0 < values[0] < values[-1] <= 60):
+        raise InputError(f"rates must be 2 to {MAX_POINTS} values over 0 and up to 60 per min.")
+    return values
 
 
 class LibraryModel(CompartmentModel):
-    """Its theta are those of `rates`: by default log-spaced from 0.5 / (scan length) to 3."""
+    """A compartment model whose rates theta come from a fixed library."""
 
-    _count = 35
+    library_size: ClassVar[int] = 35
+    rates: AnyArray = setting(
+        "The library's rates, per minute. Default: log-spaced from 0.5 / (scan length) to 3.",
+        default=None,
+        unit="1/min",
+        check=_checked_rates,
+        kind=list[float],
+        metavar="A,B",
+    )
 
-    def __init__(
-        self,
-        frames: Frames,
-        blood: InputFunction,
-        weights: Weights = "decay",
-        *,
-        rates: ArrayLike | None = None,
-        **shared: Any,
-    ) -> None:
-        if rates is None:
-            rates = np.geomspace(0.5 / max(frames.end[-1], 1), FASTEST, self._count)
-        self.rates = np.unique(np.asarray(rates, float))
-        if not (2 <= len(self.rates) <= MAX_POINTS and 0 < self.rates[0] < self.rates[-1] <= 60):
-            raise InputError(f"rates must be 2 to {MAX_POINTS} values over 0 and up to 60 per min.")
-        super().__init__(frames, blood, weights, **shared)
+    def _read_input(self) -> None:
+        super()._read_input()
+        if self.rates is None:
+            self.rates = np.geomspace(0.5 / max(self.frames.end[-1], 1), FASTEST, self.library_size)
 
 
 class OneTissueLibrary(LibraryModel):
-    """The best single function of the library, by non-negative regression."""
+    """The non-iterative one-tissue model: the best single function of a library.
+
+    It gives VT in mL/cm^3, K1 in mL/cm^3/min, and k2 per minute.
+
+    Parameters
+    ----------
+    frames, blood, weights, vb, reference, free_fraction
+        See `ArterialModel`.
+    rates : array, optional
+        Up to 48 values of k2, per minute. By default there are 35, log-spaced from
+        0.5 / (scan length) to 3.
+
+    References
+    ----------
+    Ogden et al. 2007, J Cereb Blood Flow Metab 27:205.
+    """
 
     label = "1TCNI"
     equation = OneTissue.equation
 
-    def _solver(self) -> Solver:
-        self._name(_ONE, ("phi", "k2"))
-        return Library(self._family(*self.rates[[0, -1]]), nonnegative=True, grid=self.rates)
+    def design(self) -> Design:
+        family = self.family(self.rates[0], self.rates[-1])
+        return self.design_of(Library(family, nonnegative=True, grid=self.rates), _ONE_TERM, _ONE)
 
-    def _full_error(self, fit: Fit, name: str, se: AnyArray) -> AnyArray:
+    def interval_error(self, fit: Fit, name: str, se: AnyArray) -> AnyArray:
         """k2 is rounded to the library, which moves no result by a larger share than k2 itself."""
         scale = fit[name]
         if name.startswith("BP") and self.vnd:
             scale = fit["VT"] / {"BPP": 1, "BPND": self.vnd, "BPF": self.free_fraction}[name]
         step = float(np.diff(np.log(self.rates)).max())
-        return (se**2 + (step * scale) ** 2 / 12) ** 0.5
+        return (se**2 + (step * scale) ** 2 / 12) ** 0.5  # the variance of a uniform error
 
 
 class TwoTissueLibrary(LibraryModel):
-    """The best pair of functions of the library, by non-negative regression."""
+    """The non-iterative two-tissue model: the best non-negative pair of functions of a library.
+
+    It gives VT in mL/cm^3, K1 in mL/cm^3/min, and k2 to k4 per minute.
+
+    Parameters
+    ----------
+    frames, blood, weights, vb, reference, free_fraction
+        See `ArterialModel`.
+    rates : array, optional
+        Up to 48 values of theta, per minute. By default there are 35, log-spaced from
+        0.5 / (scan length) to 3.
+
+    References
+    ----------
+    Ogden et al. 2007, J Cereb Blood Flow Metab 27:205.
+    """
 
     label = "2TCNI"
     equation = TwoTissue.equation
 
-    def _solver(self) -> Solver:
-        self._name(_TWO, ("phi1", "_theta1"), ("phi2", "_theta2"))
-        return Pair(self._family(*self.rates[[0, -1]]), self.rates)
+    def design(self) -> Design:
+        family = self.family(self.rates[0], self.rates[-1])
+        return self.design_of(Pair(family, self.rates), _TWO_TERMS, _TWO)

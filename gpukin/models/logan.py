@@ -1,40 +1,147 @@
-"""Logan's graphical analysis."""
+"""Logan's graphical analysis, and the models that fit its equation with less bias."""
 
-from numpy.typing import ArrayLike
+from dataclasses import replace
 
 from gpukin.core.arrays import Array
-from gpukin.core.frames import Frames
-from gpukin.forward.weights import Weights
-from gpukin.models.reference import ReferenceModel, checked_k2prime
+from gpukin.models.arterial import ArterialModel
+from gpukin.models.compartments import FASTEST, SLOWEST
+from gpukin.models.k2prime import k2prime_setting
+from gpukin.models.model import AIC, Design
+from gpukin.models.mrtm import MRTM
+from gpukin.models.reference import ReferenceModel
+from gpukin.models.tstar import frames_from, tstar_setting
 from gpukin.solvers.graphical import Graphical, points
+from gpukin.solvers.recursion import Recursion
+from gpukin.solvers.running import Running
 
 
 class LoganRef(ReferenceModel):
-    """The Logan plot with a reference region (Logan et al. 1996), from `tstar` minutes on.
+    """The Logan plot with a reference region. It gives BPND, DVR, and the intercept in minutes.
 
-    The regression is unweighted: `weights` only leaves out the frames that it sets to 0.
+    Parameters
+    ----------
+    frames, reference, weights
+        See `ReferenceModel`. The regression is unweighted, so `weights` only leaves out the
+        frames that it sets to 0.
+    k2prime : float
+        The reference region's efflux rate, per minute; see `estimate_k2prime`.
+    tstar : float
+        The minute from which the plot is straight; see `estimate_tstar`.
+
+    References
+    ----------
+    Logan et al. 1996, J Cereb Blood Flow Metab 16:834.
     """
 
     label = "LoganRef"
     equation = "∫C / C = DVR (∫Cr + Cr / k2') / C + intercept"
+    default_weights = "uniform"
     weighted = False
-    coefficients = ("DVR", "intercept", "_area")
-    results = {"BPND": "DVR - 1", "DVR": "DVR", "intercept": "intercept"}
+    k2prime: float = k2prime_setting(MRTM)
+    tstar: float = tstar_setting()
 
-    def __init__(
-        self,
-        frames: Frames,
-        reference: ArrayLike,
-        weights: Weights = "uniform",
-        *,
-        k2prime: float,
-        tstar: float,
-    ) -> None:
-        super().__init__(frames, reference, weights, tstar)
-        self.k2prime = checked_k2prime(k2prime)
-        running = self._running_integral()
-        self._abscissa = running.integrate(self.reference) + self.reference / self.k2prime
-        self._pose(Graphical(self._abscissa, self.weights > 0, running), self.reference)
+    def fitted_frames(self) -> Array:
+        return frames_from(self.frames, self.tstar)
+
+    def design(self) -> Design:
+        solver = Graphical(self._abscissa(), self.weights > 0, self.running_integral())
+        results = {"BPND": "DVR - 1", "DVR": "DVR", "intercept": "intercept"}
+        return Design(solver, ("DVR", "intercept", "_area"), results)
 
     def plot(self, curve: Array) -> tuple[Array, Array]:
-        return points(self._abscissa, self._running_integral(), curve)
+        return points(self._abscissa(), self.running_integral(), curve)
+
+    def _abscissa(self) -> Array:
+        area: Array = self.running_integral().integrate(self.reference)
+        area += self.reference / self.k2prime
+        return area
+
+
+class LoganModel(ArterialModel):
+    """A model of the frames from t* on, where Logan's plot against plasma is straight."""
+
+    tstar: float = tstar_setting()
+
+    def fitted_frames(self) -> Array:
+        return frames_from(self.frames, self.tstar)
+
+    def plot(self, curve: Array) -> tuple[Array, Array]:
+        return points(self.plasma_area, self.running_integral(), curve - self.problem.offset)
+
+
+class Logan(LoganModel):
+    """The Logan plot. It gives VT in mL/cm^3, which noise biases low, and the intercept in minutes.
+
+    Parameters
+    ----------
+    frames, blood, weights, vb, reference, free_fraction
+        See `ArterialModel`. The regression is unweighted, so `weights` only leaves out the
+        frames that it sets to 0.
+    tstar : float
+        The minute from which the plot is straight; see `estimate_tstar`.
+
+    References
+    ----------
+    Logan et al. 1990, J Cereb Blood Flow Metab 10:740.
+    """
+
+    label = "Logan"
+    equation = "∫Ct / Ct = VT ∫Cp / Ct + intercept"
+    weighted = False
+
+    def design(self) -> Design:
+        solver = Graphical(self.plasma_area, self.weights > 0, self.running_integral())
+        return Design(solver, ("VT", "intercept", "_area"), {"VT": "VT", "intercept": "intercept"})
+
+
+class MA1(LoganModel):
+    """The Logan equation as a multilinear regression. It gives VT in mL/cm^3, and the intercept.
+
+    Parameters
+    ----------
+    frames, blood, weights, vb, reference, free_fraction
+        See `ArterialModel`.
+    tstar : float
+        The minute from which the Logan plot is straight; see `estimate_tstar`.
+
+    References
+    ----------
+    Ichise et al. 2002, J Cereb Blood Flow Metab 22:1271.
+    """
+
+    label = "MA1"
+    equation = "Ct = (∫Ct - VT ∫Cp) / intercept"
+
+    def design(self) -> Design:
+        solver = Running(self.plasma_area[:, None], self.weights, self.running_integral())
+        results = {"VT": "_gain / _rate", "intercept": "-1 / _rate"}
+        return Design(solver, ("_gain", "_rate", "_area"), results | AIC)
+
+
+class LEGA(MA1):
+    """Likelihood estimation in graphical analysis: the nearest curve on a straight Logan plot.
+
+    It gives VT in mL/cm^3, without the bias of `Logan`, and the intercept in minutes.
+
+    Parameters
+    ----------
+    frames, blood, weights, vb, reference, free_fraction
+        See `ArterialModel`.
+    tstar : float
+        The minute from which the Logan plot is straight; see `estimate_tstar`.
+
+    References
+    ----------
+    Ogden 2003, Statistics in Medicine 22:3557.
+    """
+
+    label = "LEGA"
+    equation = "Ct = (∫Ct - VT ∫Cp) / intercept,  with the model's own Ct from t* on"
+    no_bootstrap = (
+        "it models only a few late frames, too few residuals to resample. Use ma1 or 1tc."
+    )
+
+    def design(self) -> Design:
+        rates = SLOWEST, FASTEST
+        solver = Recursion(self.plasma_area, self.weights, self.running_integral(), rates)
+        return replace(super().design(), solver=solver)

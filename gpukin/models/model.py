@@ -1,21 +1,27 @@
-"""What every model shares: fitting any array of curves, and predicting them back."""
+"""The contract of a kinetic model, and what every model does with it: fit, bootstrap, predict."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from typing import ClassVar, Literal
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import MISSING, dataclass, field, fields, replace
+from functools import partial
+from typing import Any, ClassVar, Protocol, TypeAlias, dataclass_transform
 
 import numpy as np
 
-from gpukin.core.arrays import AnyArray, Array, device_of, like, on_device, spans, to_host
+from gpukin.core.arrays import AnyArray, Array, device_of, like, spans, to_host
 from gpukin.core.bootstrap import Bootstrap, Spread
 from gpukin.core.errors import InputError, blame
 from gpukin.core.estimates import Fit
 from gpukin.core.frames import Frames
+from gpukin.core.options import Option, options_of
+from gpukin.core.record import Recorded
 from gpukin.engine.choice import backend_for
 from gpukin.engine.task import Progress
 from gpukin.forward.integrals import quadrature
-from gpukin.forward.weights import Weights, frame_weights
-from gpukin.models.intervals import plan
+from gpukin.forward.weights import frame_weights
+from gpukin.models.intervals import METHODS, plan
+from gpukin.models.mean_curves import flatten
 from gpukin.solvers.formulas import Formulas
 from gpukin.solvers.problem import Problem
 from gpukin.solvers.quadrature import Quadrature
@@ -25,54 +31,249 @@ from gpukin.solvers.solver import Solver
 AIC = {"AIC": "n * log(rss / n) + 2 * p"}
 """Akaike's criterion, for a model fitted by weighted least squares to the curve itself."""
 
-_ACTIVITY_RANGE = (1e-8, 1e12)
+_ACTIVITY_RANGE = (1e-8, 1e12)  # beyond it, sums of squares leave the range of float32
 
 
-class Model:
+@dataclass(frozen=True)
+class Design:
+    """A model's least-squares problem for one scan, and how its solution becomes results.
+
+    Attributes
+    ----------
+    solver : Solver
+        One of `gpukin.solvers`, built on the model's columns and the frames' weights.
+    coefficients : sequence of str
+        A name for each value that the solver returns, in its order. `predict` reads the results
+        of these names, and takes 0 for any other. One that starts with an underscore is kept for
+        `predict` without being listed as a result.
+    results : mapping of str to str
+        Each result as a formula in the coefficients, the `terms`, the `constants`, the other
+        results, `rss`, and the numbers `n` of fitted frames and `p` of parameters. The first is
+        the model's main outcome. `Formulas` lists the operations.
+    terms : mapping of str to str
+        Formulas that results use, but that are not results.
+    constants : mapping of str to float
+        Numbers that the formulas use. Changing one compiles nothing.
+    frames : slice
+        The frames that the solver sees.
+    """
+
+    solver: Solver
+    coefficients: Sequence[str]
+    results: Mapping[str, str]
+    terms: Mapping[str, str] = field(default_factory=dict)
+    constants: Mapping[str, float] = field(default_factory=dict)
+    frames: slice = field(default_factory=lambda: slice(None))
+
+
+class ScanFacts(Protocol):
+    """What a whole scan offers for estimating a setting. A `gpukin.Scan` has all of these."""
+
+    @property
+    def frames(self) -> Frames:
+        """The frames that are fitted."""
+
+    @property
+    def mean(self) -> Array:
+        """The mean of its curves."""
+
+    @property
+    def high_binding(self) -> Array:
+        """The mean curve of its high-binding tissue."""
+
+    @property
+    def high_binding_source(self) -> str:
+        """Where that curve came from, in words."""
+
+    @property
+    def free_fraction(self) -> Recorded | None:
+        """The free fraction in plasma, if its files state one."""
+
+
+Estimator: TypeAlias = Callable[[type["Model"], ScanFacts, Mapping[str, Any]], Recorded | None]
+
+
+def setting(
+    about: str,
+    *,
+    default: Any = MISSING,
+    unit: str = "",
+    check: Callable[[Any], Any] | None = None,
+    estimate: Estimator | None = None,
+    kind: Any = None,
+    metavar: str = "VALUE",
+) -> Any:
+    """Declare a setting of a model, as in `tstar: float = setting("The first time to fit.")`.
+
+    It becomes a keyword of the model's constructor and of `fit_scan`, an option of the command
+    line and of settings files, and an entry in the results' sidecars.
+
+    Parameters
+    ----------
+    about : str
+        A sentence for the command's help.
+    default : optional
+        Without one, the constructor needs a value.
+    unit : str
+        The unit in which the value is recorded.
+    check : callable, optional
+        Takes the value, raises `InputError` if it is impossible, and gives the value to keep.
+    estimate : callable, optional
+        Finds a value for a user of `fit_scan` who gave none. It takes the model's class, the
+        scan (see `ScanFacts`), and the constructor's arguments so far. It gives a `Recorded`,
+        or None to leave the default. Settings are estimated in the order of their declaration.
+    kind : type, optional
+        The type that text is read as, if that is not the annotation. It may be float, int, bool,
+        str, a Literal, a list of those, `tuple[float, float]` for START:END, or a union.
+    metavar : str
+        What stands for the value in the command's help.
+    """
+    declared = Option(about, metavar, kind, unit=unit, check=check, estimate=estimate)
+    return field(default=default, metadata={"option": declared})
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False, field_specifiers=(setting, field))
+class Model(ABC):
     """A kinetic model, holding all that the voxels of one scan share.
 
-    Times are minutes from injection, and rates are per minute.
+    Times are minutes from injection, and rates are per minute. To write a model, subclass
+    `ReferenceModel` or `ArterialModel`, give it a `label` and an `equation`, declare each setting
+    with `setting`, and write `design`. The constructor is made from those declarations.
+
+    Attributes
+    ----------
+    frames : Frames
+        The scan's timing.
+    weights : ndarray, shape (frames,)
+        Each frame's weight in the fit. They average 1 over the fitted frames, and are 0 elsewhere.
+    results : mapping of str to str
+        The formula of each result. The first is the main outcome.
     """
 
     label: str
-    """The name in BIDS files."""
+    """The name in BIDS files: letters and digits only."""
     equation: str
-    coefficients: Sequence[str]
-    """Names for what the solver returns, in its order. `predict` reads the results of these
-    names, and takes 0 for any other. One with a leading underscore is kept for it, unlisted."""
-    results: Mapping[str, str]
-    """Each result as a formula; see `Formulas`. The first is the main one."""
-    terms: Mapping[str, str] = {}
-    """Formulas that results use but that are not results."""
-    axes = ("∫input / C (min)", "∫C / C (min)")
-    """Of its graphical plot."""
+    """The model's equation, for sidecars and reports."""
+    needs_blood: ClassVar[bool]
+    """Whether its input is an arterial curve, and not a reference region's."""
+    default_weights: ClassVar[str] = "decay"
+    """The scheme that weights the frames unless the user gives another."""
     weighted: ClassVar[bool] = True
-    """Whether it fits by the given weights. A plot's regression does not."""
+    """Whether it fits by the given weights. The regression of a graphical plot does not."""
     no_bootstrap: ClassVar[str] = ""
     """Why resampling its residuals is not valid, if it is not."""
+    diagnostics: ClassVar[tuple[str, ...]] = ("AIC",)
+    """The results that describe the fit and not the tissue, and so are not bootstrapped."""
+    axes: ClassVar[tuple[str, str]] = ("∫input / C (min)", "∫C / C (min)")
+    """The labels of the axes of its graphical plot."""
 
     frames: Frames
-    weights: Array
-    """Each frame's weight in the fit: mean 1 over the fitted frames, and 0 for the others."""
+    weights: AnyArray
+    results: Mapping[str, str]
     problem: Problem
-    _read = slice(None)
-    """The frames that the solver sees."""
+    frames_read: slice
     _last_plan: tuple[tuple[int, int, str], tuple[Resampling, float]] | None = None
-    """The last bootstrap's settings and plan, kept so that its tables stay on the GPU."""
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, kw_only=True, eq=False, repr=False, match_args=False)  # type: ignore[call-overload]
+
+    def __post_init__(self) -> None:
+        self._arguments = {name: deepcopy(getattr(self, name)) for name in self.arguments()}
+        if not isinstance(self.frames, Frames):
+            raise InputError(f"frames must be a gpukin.Frames, not {type(self.frames).__name__}.")
+        for name, declared in self.settings().items():
+            if declared.check:
+                setattr(self, name, declared.check(getattr(self, name)))
+        given = self.default_weights if self.weights is None else self.weights
+        weights = frame_weights(self.frames, given) * self.fitted_frames()
+        if not weights.any():
+            raise InputError(f"every frame that {self.label} fits has a weight of 0.")
+        self.weights = weights / weights[weights > 0].mean()
+        self._read_input()
+        self._adopt(self.design())
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A model is pickled as its arguments, from which it is built again."""
+        return partial(type(self), **self._arguments), ()
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.frames!r})"
+
+    # What a model states.
+
+    @abstractmethod
+    def design(self) -> Design:
+        """The least-squares problem. `frames`, `weights`, the input and the settings are ready."""
+
+    def fitted_frames(self) -> Array:
+        """Whether each frame is fitted. The others get a weight of 0, but still enter integrals."""
+        return np.ones(len(self.frames), bool)
+
+    def plot(self, curve: Array) -> tuple[Array, Array] | None:
+        """x and y of each frame of one curve in the model's graphical plot, if it has one."""
+        return None
+
+    def curves_of(self, estimates: Mapping[str, Array]) -> Array:
+        """The model's curves, of shape (frames, curves), for one-dimensional estimates."""
+        values = np.broadcast_arrays(*(estimates.get(name, 0) for name in self._coefficients))
+        curves = self.problem.solver.curves(np.array(values))
+        return np.asarray(curves + self.problem.offset[:, None])
+
+    def interval_error(self, fit: Fit, name: str, se: AnyArray) -> AnyArray:
+        """The error that a result's interval must cover, if resampling does not show all of it."""
+        return se
+
+    def resolved_settings(self) -> dict[str, Recorded]:
+        """Values that the model worked out for itself, which its results should record."""
+        return {}
+
+    @classmethod
+    def uses_reference(cls, settings: Mapping[str, Any]) -> bool:
+        """Whether a reference region has any use with these settings."""
+        return True
+
+    # What follows from its declarations.
+
+    @classmethod
+    def arguments(cls) -> list[str]:
+        """The names of the constructor's arguments."""
+        return [one.name for one in fields(cls)]  # type: ignore[arg-type]
+
+    @classmethod
+    def settings(cls) -> dict[str, Option]:
+        """The declaration of each setting, by name."""
+        return {name: one for name, one in options_of(cls).items() if one.about}
+
+    def running_integral(self, sloped: bool = False) -> Quadrature:
+        """How to integrate a measured curve from injection. Refuses a scan that began too late."""
+        self.frames.require_uptake(self.label)
+        return replace(quadrature(self.frames, sloped), first=int(np.argmax(self.weights > 0)))
+
+    # What every model does.
 
     def fit(self, tacs: AnyArray, backend: str = "auto", progress: Progress | None = None) -> Fit:
         """Fit each curve on its own.
 
-        `tacs` is a NumPy or CuPy array of shape (..., frames). Results have shape
-        tacs.shape[:-1] and come in the same library. `progress` is called with the number of
-        curves just finished. Frame-major memory (the transpose of a C array) is fastest.
+        Parameters
+        ----------
+        tacs : NumPy or CuPy array, shape (..., frames)
+            Decay-corrected time-activity curves, in the units of the input curve. A curve with a
+            masked or NaN value gets the status not-finite. Frame-major float32 memory, which is
+            the transpose of a C array, is fastest.
+        backend : {"auto", "cuda", "cpu", "numpy"}
+            Where to compute.
+        progress : callable, optional
+            Called with the number of curves just finished.
+
+        Returns
+        -------
+        Fit
+            Each result and the status, of shape `tacs.shape[:-1]` and in the library of `tacs`.
         """
         curves, shape, order = flatten(self.frames, tacs)
-        chosen = backend_for(backend, curves[self._read], self.problem.task)
-        values, status = (
-            like(output, curves)
-            for output in chosen.run(self.problem.task, curves[self._read], progress)
-        )
+        items, task = curves[self.frames_read], self.problem.task
+        chosen = backend_for(backend, items, task)
+        values, status = (like(output, curves) for output in chosen.run(task, items, progress))
         names = self.problem.formulas.names
         estimates = {name: values[i].reshape(shape, order=order) for i, name in enumerate(names)}
         return Fit(estimates, status.reshape(shape, order=order), chosen.name)
@@ -83,23 +284,41 @@ class Model:
         replicates: int = 100,
         seed: int = 0,
         *,
-        method: str = "wild",
+        method: str = METHODS[0],
         backend: str = "auto",
         progress: Progress | None = None,
     ) -> Bootstrap:
-        """Each curve's standard errors, identifiability and 95% intervals, from refitting it.
+        """Find each curve's standard errors and 95% intervals by resampling its residuals.
 
-        They reflect the curve's own noise: the input curve, k2' and the reference's VT are held
-        fixed. `residual` is right only if the weights are; `wild` does not need them to be.
+        They reflect the curve's own noise. The input curve, k2' and the reference region's VT are
+        held fixed.
+
+        Parameters
+        ----------
+        tacs : NumPy or CuPy array, shape (..., frames)
+            As for `fit`.
+        replicates : int
+            How many times to refit each curve, from 10 to 10,000.
+        seed : int
+            The results depend on this alone.
+        method : {"wild", "residual"}
+            `wild` flips the residuals' signs. `residual` redraws them, which is right only if
+            the weights are.
+        backend, progress
+            As for `fit`.
+
+        Returns
+        -------
+        Bootstrap
+            The `Spread` of each result, and the fit of the curves themselves.
         """
-        resampling, width = self.resampling(replicates, seed, method)
+        resampling, quantile = self.resampling(replicates, seed, method)
         curves, shape, order = flatten(self.frames, tacs)
-        chosen = backend_for(backend, curves[self._read], self.problem.task, resampling.task)
+        items = curves[self.frames_read]
+        chosen = backend_for(backend, items, self.problem.task, resampling.task)
         fit = self.fit(tacs, chosen.name)
-        errors, deviations, failed = (
-            like(output, curves)
-            for output in chosen.run(resampling.task, curves[self._read], progress)
-        )
+        outputs = chosen.run(resampling.task, items, progress)
+        errors, deviations, failed = (like(output, curves) for output in outputs)
         spreads = {}
         with device_of(curves), np.errstate(all="ignore"):
             for name, error, deviation in zip(resampling.names, errors, deviations, strict=True):
@@ -107,17 +326,20 @@ class Model:
                 for row in (error, deviation):
                     row += 0 * estimate.reshape(-1, order=order)  # NaN where there is no estimate
                 se, mad = (row.reshape(shape, order=order) for row in (error, deviation))
-                reach = width * self._full_error(fit, name, se)
-                spreads[name] = Spread(se, mad, estimate - reach, estimate + reach)
+                half_width = quantile * self.interval_error(fit, name, se)
+                spreads[name] = Spread(se, mad, estimate - half_width, estimate + half_width)
         return Bootstrap(spreads, fit, replicates, failed.reshape(shape, order=order))
 
     def resampling(self, replicates: int, seed: int, method: str) -> tuple[Resampling, float]:
-        """How to bootstrap this model, if that is valid, and an interval's reach in errors."""
+        """How to bootstrap this model, and the half-width of an interval in standard errors.
+
+        The last answer is kept, so that repeating a bootstrap uploads no tables to a GPU.
+        """
         if self.no_bootstrap:
             raise InputError(f"{self.label} has no valid bootstrap: {self.no_bootstrap}")
         asked = replicates, seed, method
         if self._last_plan is None or self._last_plan[0] != asked:
-            names = [name for name in self.results if name not in ("AIC", "penalty")]
+            names = [name for name in self.results if name not in self.diagnostics]
             problem = replace(self.problem, formulas=self.problem.formulas.only(names))
             with blame(self.label):
                 planned = plan(problem, self.frames, self._input_means, self.weighted, *asked)
@@ -125,7 +347,18 @@ class Model:
         return self._last_plan[1]
 
     def predict(self, fit: Fit) -> AnyArray:
-        """The fitted curves, shaped like the measured ones. NaN where there is no estimate."""
+        """Give the fitted curves.
+
+        Parameters
+        ----------
+        fit : Fit
+            A result of this model's `fit`.
+
+        Returns
+        -------
+        NumPy or CuPy array, shape (..., frames)
+            The model's mean over each frame. It is NaN where there is no estimate.
+        """
         if not set(fit.estimates) >= set(self.problem.formulas.names):
             raise InputError(f"this is not a fit of {self.label}: it holds {', '.join(fit)}.")
         flat = {name: to_host(values).ravel() for name, values in fit.estimates.items()}
@@ -133,73 +366,36 @@ class Model:
         curves = np.empty((len(self.frames), len(main)), main.dtype)
         with np.errstate(all="ignore"):  # flagged estimates may be absurd
             for span in spans(len(main), 4096):
-                curves[:, span] = self._curves({k: v[span].astype(float) for k, v in flat.items()})
+                some = {name: values[span].astype(float) for name, values in flat.items()}
+                curves[:, span] = self.curves_of(some)
         return like(curves.T.reshape(*fit.status.shape, len(self.frames)), fit.status)
 
-    def plot(self, curve: Array) -> tuple[Array, Array] | None:
-        """x and y of each frame of one curve in the model's graphical plot, if it has one."""
-        return None
+    # What ReferenceModel and ArterialModel supply.
 
-    def _full_error(self, fit: Fit, name: str, se: AnyArray) -> AnyArray:
-        """The error that an interval must cover, if resampling does not show all of it."""
-        return se
+    _input_means: Array
+    """The input curve's mean over each frame, which sets the scale of activity."""
+    _known_part: Array | float = 0.0
+    """A part of every curve that is known, and that the solver does not see."""
 
-    def _curves(self, fit: Mapping[str, Array]) -> Array:
-        """The model's curves (frames, curves) for one-dimensional estimates."""
-        values = np.broadcast_arrays(*(fit.get(name, 0) for name in self.coefficients))
-        return np.asarray(
-            self.problem.solver.curves(np.array(values)) + self.problem.offset[:, None]
-        )
+    @abstractmethod
+    def _read_input(self) -> None:
+        """Check the input curve, and set `_input_means` and any `_known_part`."""
 
-    def _weigh(self, frames: Frames, weights: Weights, tstar: float | None = None) -> None:
-        """The first step of every constructor."""
-        if not isinstance(frames, Frames):
-            raise InputError(f"frames must be a gpukin.Frames, not {type(frames).__name__}.")
-        values = frame_weights(frames, weights)
-        if tstar is not None:
-            values = values * frames.after(tstar)
-            if not values.any():
-                raise InputError(
-                    f"no frame is left to fit from t* = {tstar:g} min: the last mid-time is "
-                    f"{frames.mid[-1]:g} min. t* is in minutes."
-                )
-        self.frames, self.weights = frames, values / values[values > 0].mean()
-
-    def _running_integral(self, sloped: bool = False) -> Quadrature:
-        """How to integrate a measured curve from injection, if the scan allows it."""
-        self.frames.require_uptake(self.label)
-        return replace(quadrature(self.frames, sloped), first=int(np.argmax(self.weights > 0)))
-
-    def _pose(
-        self, solver: Solver, input_means: Array, offset: Array | float = 0, **constants: float
-    ) -> None:
-        """The last step of every constructor. The input's frame means set the scale of activity."""
-        self._input_means, typical = input_means, float(np.max(input_means))
+    def _adopt(self, design: Design) -> None:
+        """Turn a design into the problem that the backends solve."""
+        solver, typical = design.solver, float(np.max(self._input_means))
         low, high = _ACTIVITY_RANGE
         if not low <= typical <= high:
             raise InputError(
                 f"the input curve peaks at {typical:g}. Use units that give {low:g} to {high:g}."
             )
-        constants |= {"n": solver.freedom + solver.unknowns, "p": solver.unknowns}
-        self.weights = self.weights.copy()
-        self.weights[self._read] = solver.weights
-        kept = {name: name for name in self.coefficients if name.startswith("_")}
-        formulas = Formulas(self.coefficients, {**self.results, **kept}, constants, self.terms)
-        self.problem = Problem(solver, formulas, typical, offset + np.zeros(len(solver.weights)))
-
-
-def flatten(frames: Frames, tacs: AnyArray) -> tuple[AnyArray, tuple[int, ...], Literal["C", "F"]]:
-    """Curves as (frames, curves), a view where possible, with the shape and order to restore."""
-    if np.ma.isMaskedArray(tacs):
-        tacs = np.ma.filled(tacs.astype(np.result_type(tacs.dtype, np.float32)), np.nan)
-    tacs = tacs if on_device(tacs) else np.asarray(tacs)
-    if tacs.dtype.kind not in "fiu":
-        raise InputError(f"curves must hold real numbers, not {tacs.dtype}.")
-    if tacs.ndim == 0 or tacs.shape[-1] != len(frames):
-        raise InputError(
-            f"curves must have shape (..., {len(frames)}), with frames last, not {tacs.shape}."
-        )
-    order: Literal["C", "F"] = "F" if tacs.ndim > 2 and tacs.strides[0] < tacs.strides[-2] else "C"
-    with device_of(tacs):  # a reshape may copy
-        curves = tacs.reshape((tacs.size // len(frames), len(frames)), order=order).T
-    return curves, tacs.shape[:-1], order
+        self._design, self._coefficients = design, design.coefficients
+        self.results, self.frames_read = design.results, design.frames
+        self.weights = np.zeros(len(self.frames))
+        self.weights[design.frames] = solver.weights
+        constants = {**design.constants, "n": solver.freedom + solver.unknowns, "p": solver.unknowns}
+        unlisted = {name: name for name in design.coefficients if name.startswith("_")}
+        results = {**design.results, **unlisted}
+        formulas = Formulas(design.coefficients, results, constants, design.terms)
+        offset = np.broadcast_to(self._known_part, len(self.frames))[design.frames]
+        self.problem = Problem(solver, formulas, typical, offset.astype(float))

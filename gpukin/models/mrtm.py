@@ -1,58 +1,82 @@
-"""The multilinear reference tissue models (Ichise et al. 2003)."""
+"""The multilinear reference tissue models."""
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from gpukin.core.frames import Frames
-from gpukin.forward.weights import Weights
-from gpukin.models.model import AIC
-from gpukin.models.reference import ReferenceModel, checked_k2prime
+from gpukin.core.arrays import Array
+from gpukin.models.k2prime import k2prime_setting
+from gpukin.models.model import AIC, Design
+from gpukin.models.reference import ReferenceModel
+from gpukin.models.tstar import frames_from, tstar_setting
 from gpukin.solvers.running import Running
+
+RESULTS = {"BPND": "k2 / k2a - 1", "R1": "R1", "k2": "k2", "k2a": "k2a", "k2prime": "k2 / R1"} | AIC
 
 
 class MRTM(ReferenceModel):
-    """Three parameters. Ill-conditioned as BPND nears 0: it suits k2', and MRTM2 suits maps."""
+    """The multilinear reference tissue model, with three parameters.
+
+    It gives BPND and R1, and k2, k2a and k2prime per minute. It is ill-conditioned as BPND nears
+    0, so it suits estimating k2', and `MRTM2` suits maps.
+
+    Parameters
+    ----------
+    frames, reference, weights
+        See `ReferenceModel`.
+    tstar : float, optional
+        Fit only the frames whose mid-time is at or after this minute.
+
+    References
+    ----------
+    Ichise et al. 2003, J Cereb Blood Flow Metab 23:1096.
+    """
 
     label = "MRTM1"
     equation = "C = R1 Cr + k2 ∫Cr - k2a ∫C"
-    results = {"BPND": "k2 / k2a - 1", "R1": "R1", "k2": "k2", "k2a": "k2a"}
-    results |= {"k2prime": "k2 / R1"} | AIC
+    tstar: float | None = tstar_setting(optional=True)
 
-    def __init__(
-        self,
-        frames: Frames,
-        reference: ArrayLike,
-        weights: Weights = "decay",
-        *,
-        tstar: float | None = None,
-    ) -> None:
-        super().__init__(frames, reference, weights, tstar)
-        running = self._running_integral()
+    def fitted_frames(self) -> Array:
+        return frames_from(self.frames, self.tstar)
+
+    def design(self) -> Design:
+        running = self.running_integral()
         columns = np.column_stack([self.reference, running.integrate(self.reference)])
-        self.coefficients = ("R1", "k2", "k2a", "_area" if running.first else "zero")
-        self._pose(Running(columns, self.weights, running), self.reference)
+        coefficients = ("R1", "k2", "k2a", "_area" if running.first else "zero")
+        return Design(Running(columns, self.weights, running), coefficients, RESULTS)
 
 
 class MRTM2(ReferenceModel):
-    """MRTM with the reference region's efflux rate k2' fixed, which leaves two parameters."""
+    """MRTM with the reference region's efflux rate fixed, which leaves two parameters.
+
+    It gives BPND and R1, and k2 and k2a per minute.
+
+    Parameters
+    ----------
+    frames, reference, weights
+        See `ReferenceModel`.
+    k2prime : float
+        The reference region's efflux rate, per minute; see `estimate_k2prime`.
+    tstar : float, optional
+        Fit only the frames whose mid-time is at or after this minute.
+
+    References
+    ----------
+    Ichise et al. 2003, J Cereb Blood Flow Metab 23:1096.
+    """
 
     label = "MRTM2"
     equation = "C = R1 (Cr + k2' ∫Cr) - k2a ∫C"
-    results = {"BPND": "k2 / k2a - 1", "R1": "R1", "k2": "R1 * k2prime", "k2a": "k2a"} | AIC
+    k2prime: float = k2prime_setting(MRTM)
+    tstar: float | None = tstar_setting(optional=True)
 
-    def __init__(
-        self,
-        frames: Frames,
-        reference: ArrayLike,
-        weights: Weights = "decay",
-        *,
-        k2prime: float,
-        tstar: float | None = None,
-    ) -> None:
-        super().__init__(frames, reference, weights, tstar)
-        self.k2prime = checked_k2prime(k2prime)
-        running = self._running_integral()
+    def fitted_frames(self) -> Array:
+        return frames_from(self.frames, self.tstar)
+
+    def design(self) -> Design:
+        running = self.running_integral()
         column = self.reference + self.k2prime * running.integrate(self.reference)
-        self.coefficients = ("R1", "k2a", "_area" if running.first else "zero")
-        solver = Running(column[:, None], self.weights, running)
-        self._pose(solver, self.reference, k2prime=self.k2prime)
+        return Design(
+            Running(column[:, None], self.weights, running),
+            ("R1", "k2a", "_area" if running.first else "zero"),
+            {"BPND": "k2 / k2a - 1", "R1": "R1", "k2": "R1 * k2prime", "k2a": "k2a"} | AIC,
+            constants={"k2prime": self.k2prime},
+        )

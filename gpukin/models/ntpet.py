@@ -1,9 +1,9 @@
-"""Models of a scan with a task: lp-ntPET (Normandin et al. 2012), and iterative MRTM."""
+"""Models of a scan with a task: lp-ntPET, and iterative MRTM."""
 
-from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import product
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,69 +15,73 @@ from gpukin.core.frames import Frames
 from gpukin.forward.blocks import Blocks, frame_means, frames_before
 from gpukin.forward.curve import Curve
 from gpukin.forward.weights import Weights
-from gpukin.models.model import AIC, flatten
-from gpukin.models.mrtm import MRTM
+from gpukin.models import mrtm
+from gpukin.models.mean_curves import flatten
+from gpukin.models.model import AIC, Design, setting
 from gpukin.models.null import Noise, null_sizes, p_from_null, residual_basis
 from gpukin.models.reference import ReferenceModel
 from gpukin.models.srtm import SRTM
 from gpukin.solvers.running import Running
 from gpukin.solvers.sweep import Sweep
 
-PEAKS = tuple(np.linspace(1, 15, 17))
+PEAKS = tuple(np.linspace(1, 15, 17).tolist())
 MAX_RESPONSES = 5000
 _FAST_RATES = np.array([0.25, 0.8])
 """Per minute: between them they stand for the fast component of a two-tissue curve."""
 
 
-class LpNtPET(ReferenceModel):
-    """MRTM with the best of a library of release responses h(t), and gamma >= 0.
+def _library_axis(about: str, default: tuple[float, ...]) -> Any:
+    return setting(about, default=default, kind=list[float], metavar="A:B:N")
 
-    `task` is (start, end) in minutes, or several such blocks. The library holds a gamma variate
-    for each combination of `onsets` (minutes from the task's start), `peaks` (minutes from the
-    onset) and `sharpness`; or else the rows of `responses`, each a value for every frame.
+
+class LpNtPET(ReferenceModel):
+    """The linear parametric neurotransmitter PET model: MRTM with the best of many responses h(t).
+
+    It gives gamma per minute, which is never negative; F; the peak occupancy pOcc in percent; the
+    chosen response's onset and peak in minutes, and its sharpness; and MRTM's parameters.
+
+    Parameters
+    ----------
+    frames, reference, weights
+        See `ReferenceModel`.
+    task : (float, float), or a sequence of them
+        The start and end of each block of the task, in minutes.
+    onsets, peaks, sharpness : array
+        The library holds a gamma variate for each combination of these. Onsets are minutes from
+        the task's start, and peaks are minutes from the onset.
+    responses : array, shape (responses, frames), optional
+        Any library of up to 5,000 responses, in place of the gamma variates.
+
+    References
+    ----------
+    Normandin, Schiffer and Morris 2012, NeuroImage 59:2689.
     """
 
     label = "lpntPET"
     equation = "C = R1 Cr + k2 ∫Cr - k2a ∫C - gamma ∫C h"
     no_bootstrap = "gamma is bounded at 0 and its response is picked from many. Use its p instead."
+    task: Any = setting("The blocks of the task.", unit="min")
+    onsets: ArrayLike = _library_axis("The responses' onsets, from the task's start.", (0.0,))
+    peaks: ArrayLike = _library_axis("The responses' peaks, from their onset.", PEAKS)
+    sharpness: ArrayLike = _library_axis("The responses' sharpness.", (1.0,))
+    responses: AnyArray = setting("Any library of responses.", default=None)
 
-    def __init__(
-        self,
-        frames: Frames,
-        reference: ArrayLike,
-        weights: Weights = "decay",
-        *,
-        task: ArrayLike | Blocks,
-        onsets: ArrayLike = (0,),
-        peaks: ArrayLike = PEAKS,
-        sharpness: ArrayLike = (1,),
-        responses: ArrayLike | None = None,
-    ) -> None:
-        super().__init__(frames, reference, weights)
-        self.task, rule = Blocks.of(task, frames), self._running_integral()
-        names = ["onset", "peak", "sharpness"] if responses is None else ["response"]
-        self.responses, self._labels = (
-            self._gamma_variates(onsets, peaks, sharpness)
-            if responses is None
-            else self._given(responses)
-        )
-        if not (self.responses @ self.weights > 0).all() or len(self.responses) > MAX_RESPONSES:
-            raise InputError(
-                f"give up to {MAX_RESPONSES} responses, each positive in a fitted frame."
-            )
-        self.coefficients = ["R1", "k2", "k2a", "gamma", "_index", "t", *names]
-        self.results = {
+    def design(self) -> Design:
+        rule = self.running_integral()
+        columns = np.column_stack([self.reference, rule.integrate(self.reference)])
+        names, labels = list(self._labels), np.column_stack(list(self._labels.values()))
+        results = {
             "gamma": "gamma",
             "F": "maximum(t, 0) * maximum(t, 0)",
             "pOcc": "100 * k2 * gamma / ((k2a + gamma) * (k2 - k2a))",
             **{name: name for name in names},
             **{"BPND": "k2 / k2a - 1", "R1": "R1", "k2": "k2", "k2a": "k2a"},
-        } | AIC
-        columns = np.column_stack([self.reference, rule.integrate(self.reference)])
-        self._pose(Sweep(columns, self.weights, rule, self.responses, self._labels), self.reference)
+        }
+        solver = Sweep(columns, self.weights, rule, self.responses, labels)
+        return Design(solver, ["R1", "k2", "k2a", "gamma", "_index", "t", *names], results | AIC)
 
     def binding(self, fit: Fit) -> AnyArray:
-        """BPND(t) = k2 / (k2a + gamma h(t)) - 1 in each frame, shaped like the curves."""
+        """Give BPND(t) = k2 / (k2a + gamma h(t)) - 1 for a fit, with shape (..., frames)."""
         k2, k2a, gamma, index = (
             to_host(fit[name])[..., None] for name in ("k2", "k2a", "gamma", "_index")
         )
@@ -94,17 +98,31 @@ class LpNtPET(ReferenceModel):
     def p_values(
         self, tacs: AnyArray, seed: int = 0, backend: str = "auto", rest: Array | None = None
     ) -> AnyArray:
-        """For each curve, how often `evidence` is as strong with no release.
+        """Find, for each curve, how often `evidence` is as strong with no release.
 
-        The null is the `evidence` of a `rest` scan, if given. Else it is simulated about the
-        curves' own baselines, with noise that has their variance in each frame and their
-        correlation between frames.
+        Parameters
+        ----------
+        tacs : array, shape (..., frames)
+            All the curves of one scan, since the noise is learned from them together.
+        seed : int
+            The simulated null depends on this alone.
+        backend : str
+            As for `fit`.
+        rest : array, optional
+            The `evidence` of a scan with no task, as the null. By default the null is simulated
+            about the curves' own baselines, with noise that has their variance in each frame and
+            their correlation between frames.
+
+        Returns
+        -------
+        array, shape tacs.shape[:-1]
+            p, not corrected for the number of curves.
         """
         observed = self.evidence(tacs, backend)
         curves, _, order = flatten(self.frames, tacs)
         flat, curves = observed.ravel(order), to_host(curves).T
         if rest is not None:
-            p = p_from_null(flat, np.ravel(rest))
+            p = p_from_null(flat, to_host(rest).ravel())
         else:
             p = self._simulated_p(flat, curves, seed, backend) if np.isfinite(flat).any() else flat
         return like(p.reshape(observed.shape, order=order), tacs)
@@ -124,18 +142,25 @@ class LpNtPET(ReferenceModel):
 
     @cached_property
     def _two_tissue(self) -> ReferenceModel:
-        model, rule = copy(self), self._running_integral(sloped=True)
-        smooth = Curve.through_means(self.frames, self.reference)
-        fast = smooth.convolved(self.frames, _FAST_RATES)
-        columns = np.column_stack([self.reference, rule.integrate(self.reference), fast])
-        model.coefficients = [*(f"c{j}" for j in range(columns.shape[1] + 3)), "t"]
-        model.results = {"t": "t"}
-        solver = Sweep(columns, self.weights, rule, self.responses, self._labels[:, :1])
-        model._pose(solver, self.reference)
-        return model
+        return _TwoTissueBaseline(
+            self.frames, self.reference, self.weights, task=self.task, responses=self.responses
+        )
 
-    def _gamma_variates(self, *axes: ArrayLike) -> tuple[Array, Array]:
-        onsets, peaks, sharpness = (np.array(axis, float, ndmin=1).ravel() for axis in axes)
+    def _read_input(self) -> None:
+        super()._read_input()
+        self.task = Blocks.of(self.task, self.frames)
+        self.responses, self._labels = (
+            self._gamma_variates() if self.responses is None else self._given_responses()
+        )
+        if not (self.responses @ self.weights > 0).all() or len(self.responses) > MAX_RESPONSES:
+            raise InputError(
+                f"give up to {MAX_RESPONSES} responses, each positive in a fitted frame."
+            )
+
+    def _gamma_variates(self) -> tuple[Array, dict[str, Array]]:
+        """The library as (responses, frames), and the numbers that describe each response."""
+        axes = self.onsets, self.peaks, self.sharpness
+        onsets, peaks, sharpness = (to_host(axis).astype(float).ravel() for axis in axes)
         if not 0 < onsets.size * peaks.size * sharpness.size <= MAX_RESPONSES:
             raise InputError(f"the library must have 1 to {MAX_RESPONSES} responses.")
         if not (np.isfinite(onsets).all() and (peaks > 0).all() and (sharpness > 0).all()):
@@ -149,42 +174,67 @@ class LpNtPET(ReferenceModel):
         shapes = (partial(self._response, *one) for one in grid)
         responses = np.array([frame_means(self.frames, shape) for shape in shapes])
         onset = self.task.start + grid[:, 0]
-        return responses, np.column_stack([onset, onset + grid[:, 1], grid[:, 2]])
+        return responses, {"onset": onset, "peak": onset + grid[:, 1], "sharpness": grid[:, 2]}
 
     def _response(self, onset: float, peak: float, sharpness: float, time: Array) -> Array:
-        return self.task.release(time - onset, peak, sharpness)
+        return np.asarray(self.task.release(time - onset, peak, sharpness))
 
-    def _given(self, responses: ArrayLike) -> tuple[Array, Array]:
-        rows = np.array(responses, float, ndmin=2)
+    def _given_responses(self) -> tuple[Array, dict[str, Array]]:
+        rows = np.array(to_host(self.responses), float, ndmin=2)
         if rows.shape[1:] != (len(self.frames),) or not np.all(np.isfinite(rows) & (rows >= 0)):
             raise InputError(f"responses must be (responses, {len(self.frames)}), none negative.")
-        return rows, np.arange(len(rows), dtype=float)[:, None]
+        return rows, {"response": np.arange(len(rows), dtype=float)}
+
+
+class _TwoTissueBaseline(LpNtPET):
+    """lp-ntPET with two fast convolutions of the reference added. It gives only gamma's t."""
+
+    def design(self) -> Design:
+        rule = self.running_integral(sloped=True)
+        fast = Curve.through_means(self.frames, self.reference).convolved(self.frames, _FAST_RATES)
+        columns = np.column_stack([self.reference, rule.integrate(self.reference), fast])
+        solver = Sweep(columns, self.weights, rule, self.responses, self._labels["response"][:, None])
+        unused = [f"c{j}" for j in range(columns.shape[1] + 3)]  # and the rate, gamma and index
+        return Design(solver, [*unused, "t"], {"t": "t"})
 
 
 class IMRTM(ReferenceModel):
-    """MRTM fitted to the frames that end by `task_start`. `predict` extends it as the baseline."""
+    """Iterative MRTM: a fit of the frames before a task, which `predict` extends as the baseline.
+
+    Parameters
+    ----------
+    frames, reference, weights
+        See `ReferenceModel`.
+    task_start : float
+        The frames that end by this minute are fitted.
+
+    References
+    ----------
+    "A generalized framework for in vivo detection of dopamine release using positron emission
+    tomography".
+    """
 
     label = "IMRTM"
-    equation, results = MRTM.equation, MRTM.results
-    coefficients = ("R1", "k2", "k2a", "zero")
+    equation = mrtm.MRTM.equation
+    task_start: float = setting("The minute at which the task starts.", unit="min")
 
-    def __init__(
-        self, frames: Frames, reference: ArrayLike, weights: Weights = "decay", *, task_start: float
-    ) -> None:
-        super().__init__(frames, reference, weights)
-        if not task_start < frames.end[-1]:
-            raise InputError(f"a task at {task_start:g} min lies outside the scan. Give minutes.")
-        self._weigh(
-            frames, self.weights * (np.arange(len(frames)) < frames_before(frames, task_start))
-        )
-        self._rule = replace(self._running_integral(sloped=True), first=0)
+    def fitted_frames(self) -> Array:
+        if not self.task_start < self.frames.end[-1]:
+            raise InputError(
+                f"a task at {self.task_start:g} min lies outside the scan. Give minutes."
+            )
+        return np.arange(len(self.frames)) < frames_before(self.frames, self.task_start)
+
+    def design(self) -> Design:
+        self._rule = replace(self.running_integral(sloped=True), first=0)
         self._columns = np.column_stack([self.reference, self._rule.integrate(self.reference)])
-        self._pose(Running(self._columns, self.weights, self._rule), self.reference)
+        solver = Running(self._columns, self.weights, self._rule)
+        return Design(solver, ("R1", "k2", "k2a", "zero"), mrtm.RESULTS)
 
     def iterate(self, fit: Fit, tacs: AnyArray, iterations: int) -> AnyArray:
-        """The paper's baseline after so many iterations. Where k2a is high they first diverge.
+        """Give the paper's baseline after so many iterations from the measured curves `tacs`.
 
-        `predict` gives their limit.
+        Where k2a is high, the iterations first diverge. `predict` gives their limit.
         """
         curves = to_host(tacs).astype(float).reshape(-1, len(self.frames)).T
         r1, k2, k2a = (to_host(fit[name]).ravel() for name in ("R1", "k2", "k2a"))

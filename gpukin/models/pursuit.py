@@ -1,55 +1,58 @@
-"""Basis pursuit (Gunn et al. 2002)."""
-
-from typing import Any
+"""Basis pursuit."""
 
 import numpy as np
 
 from gpukin.core.errors import InputError
-from gpukin.core.frames import Frames
-from gpukin.core.input_function import InputFunction
-from gpukin.forward.weights import Weights
 from gpukin.models.compartments import LibraryModel
-from gpukin.solvers.solver import Solver
+from gpukin.models.model import Design, setting
 from gpukin.solvers.sparse import Sparse
 
 PENALTIES = np.geomspace(1e-1, 1e-4, 10)
 
 
-class BasisPursuit(LibraryModel):
-    """Any number of the library's functions, kept few by an L1 penalty.
+def _checked(penalty: float | None) -> float | None:
+    if penalty is not None and not 0 <= penalty < 1:
+        raise InputError(f"the penalty must be from 0 to under 1, not {penalty}.")
+    return penalty
 
-    `penalty` is a share of the weighted curve's length. By default each curve's own is chosen
-    from PENALTIES, by five-fold cross-validation over its frames.
+
+class BasisPursuit(LibraryModel):
+    """Any number of a library's functions, kept few by an L1 penalty.
+
+    It gives VT in mL/cm^3, K1 in mL/cm^3/min, and the penalty that was used.
+
+    Parameters
+    ----------
+    frames, blood, weights, vb, reference, free_fraction
+        See `ArterialModel`.
+    rates : array, optional
+        Up to 48 values of theta, per minute. By default there are 30, log-spaced from
+        0.5 / (scan length) to 3.
+    penalty : float, optional
+        A share of the weighted curve's length. By default each curve gets one of ten values
+        from 0.1 to 0.0001, by five-fold cross-validation over its frames.
+
+    References
+    ----------
+    Gunn et al. 2002, J Cereb Blood Flow Metab 22:1425.
     """
 
     label = "BasisPursuit"
     equation = "Ct = Σ φ Cp ⊗ exp(-θ t),  φ ≥ 0,  VT = Σ φ / θ"
-    results = {"VT": "VT", "K1": "K1", "penalty": "penalty", "AIC": "n * log(rss / n) + 2 * _count"}
-    _count = 30
+    diagnostics = ("AIC", "penalty")
+    library_size = 30
+    penalty: float | None = setting(
+        "The L1 penalty, as a share of the curve's length. Default: by cross-validation.",
+        default=None,
+        check=_checked,
+        metavar="SHARE",
+    )
 
-    def __init__(
-        self,
-        frames: Frames,
-        blood: InputFunction,
-        weights: Weights = "decay",
-        *,
-        penalty: float | None = None,
-        **shared: Any,
-    ) -> None:
-        if penalty is not None and not 0 <= penalty < 1:
-            raise InputError(f"the penalty must be from 0 to under 1, not {penalty}.")
-        self._penalties = PENALTIES if penalty is None else np.array([penalty])
-        super().__init__(frames, blood, weights, **shared)
-
-    def _solver(self) -> Solver:
-        columns = self._tissue_share * self._plasma.convolved(self.frames, self.rates)
-        sums = np.column_stack([1 / self.rates, np.ones_like(self.rates)])
-        solver = Sparse(columns, self.weights, sums, self._penalties)
-        self.coefficients = [
-            "VT",
-            "K1",
-            "_count",
-            "penalty",
-            *(f"_z{j}" for j in range(solver.rank)),
-        ]
-        return solver
+    def design(self) -> Design:
+        to_vt_and_k1 = np.column_stack([1 / self.rates, np.ones_like(self.rates)])
+        penalties = PENALTIES if self.penalty is None else np.array([self.penalty])
+        solver = Sparse(self.convolved(self.rates), self.weights, to_vt_and_k1, penalties)
+        coordinates = [f"_z{j}" for j in range(solver.rank)]
+        aic = "n * log(rss / n) + 2 * _count"
+        results = {"VT": "VT", "K1": "K1", "penalty": "penalty", "AIC": aic}
+        return Design(solver, ["VT", "K1", "_count", "penalty", *coordinates], results)

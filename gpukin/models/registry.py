@@ -1,12 +1,11 @@
 """The models by command-line name, and what their parameters mean."""
 
-from inspect import Parameter, signature
 from typing import Any
 
 from gpukin.core.errors import InputError, suggest
 from gpukin.models.compartments import OneTissue, OneTissueLibrary, TwoTissue, TwoTissueLibrary
-from gpukin.models.graphical import LEGA, MA1, Logan, Patlak
-from gpukin.models.logan import LoganRef
+from gpukin.models.logan import LEGA, MA1, Logan, LoganRef
+from gpukin.models.patlak import Patlak
 from gpukin.models.model import Model
 from gpukin.models.mrtm import MRTM, MRTM2
 from gpukin.models.ntpet import LpNtPET
@@ -43,6 +42,7 @@ PARAMETERS = {
     "p": ("Chance of as strong a sign of release with none; uncorrected", "unitless"),
     "peak": ("Peak of the best response", "min"),
     "pOcc": ("Peak occupancy: the largest fall of BPND", "%"),
+    "response": ("Number of the best response in the library, from 0", "unitless"),
     "sharpness": ("Sharpness of the best response", "unitless"),
     "BPF": ("Binding potential, relative to free plasma", "mL/cm^3"),
     "BPP": ("Binding potential, relative to total parent in plasma", "mL/cm^3"),
@@ -64,30 +64,43 @@ PARAMETERS = {
     "VT": ("Total distribution volume", "mL/cm^3"),
 }
 """The meaning and the unit of each result."""
+_STATISTICS = {
+    "se": "Bootstrap standard error",
+    "mad": "Median absolute deviation of the replicates",
+    "lower": "Lower end of the 95% interval",
+    "upper": "Upper end of the 95% interval",
+}
 
 
 def with_unit(name: str) -> str:
+    """A result's name with its unit, for an axis or a table's header."""
     unit = PARAMETERS.get(name, ("", "unitless"))[1]
     return name if unit == "unitless" else f"{name} ({unit})"
 
 
-def find_model(name: str) -> type[Model]:
+def describe(parameter: str, statistic: str = "") -> dict[str, str]:
+    """What a sidecar says of a result, or of a statistic of its bootstrap."""
+    if parameter not in PARAMETERS:
+        raise InputError(
+            f"the result {parameter} has no meaning and unit. Add them to PARAMETERS in "
+            "gpukin.models.registry."
+        )
+    meaning, unit = PARAMETERS[parameter]
+    if statistic:
+        meaning = f"{_STATISTICS[statistic]} of {parameter}"
+    return {"Description": meaning, "Units": unit}
+
+
+def find_model(model: str | type[Model]) -> type[Model]:
+    """The class of the model with this name. A class stands for itself."""
+    if isinstance(model, type) and issubclass(model, Model):
+        return model
+    name = str(model)
     if name.lower() not in MODELS:
         raise InputError(f"there is no model {name!r}. {suggest(name, MODELS)}")
     return MODELS[name.lower()]
 
 
 def construct(kind: type[Model], **offered: Any) -> Model:
-    """The model, given those of the offered arguments that its constructor names."""
-    needs = arguments_of(kind)
-    return kind(**{name: value for name, value in offered.items() if name in needs})
-
-
-def arguments_of(kind: type[Model]) -> dict[str, Parameter]:
-    """A constructor's arguments, with those that it hands on to its parent as `**shared`."""
-    found: dict[str, Parameter] = {}
-    for parent in kind.__mro__:
-        found = dict(signature(parent).parameters) | found
-        if not found.pop("shared", None):
-            break
-    return found
+    """The model, given those of the offered arguments that it takes."""
+    return kind(**{name: value for name, value in offered.items() if name in kind.arguments()})

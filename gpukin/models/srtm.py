@@ -1,56 +1,81 @@
-"""The simplified reference tissue models (Lammertsma and Hume 1996; Wu and Carson 2002)."""
+"""The simplified reference tissue models."""
 
 from collections.abc import Callable
 from functools import partial
 
-from numpy.typing import ArrayLike
+import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.core.frames import Frames
 from gpukin.forward.curve import Curve
-from gpukin.forward.weights import Weights
-from gpukin.models.model import AIC
-from gpukin.models.reference import ReferenceModel, checked_k2prime
+from gpukin.models.k2prime import k2prime_setting
+from gpukin.models.model import AIC, Design
+from gpukin.models.reference import ReferenceModel
 from gpukin.solvers.family import Family, Rates
 from gpukin.solvers.library import Library
 
 
 class SRTM(ReferenceModel):
-    """Three parameters, as a nonlinear fit would find them, with no starting values."""
+    """The simplified reference tissue model, as a nonlinear fit would find it.
+
+    It needs no starting values. It gives BPND and R1, and k2, k2a and k2prime per minute.
+
+    Parameters
+    ----------
+    frames, reference, weights
+        See `ReferenceModel`.
+
+    References
+    ----------
+    Lammertsma and Hume 1996, NeuroImage 4:153.
+    """
 
     label = "SRTM"
     equation = "C = R1 Cr + (k2 - R1 k2a) Cr ⊗ exp(-k2a t)"
-    coefficients = ("R1", "_amplitude", "k2a")
-    results = {"BPND": "R1 - 1 + _amplitude / k2a", "R1": "R1", "k2": "_amplitude + R1 * k2a"}
-    results |= {"k2a": "k2a", "k2prime": "k2 / R1"} | AIC
 
-    def __init__(self, frames: Frames, reference: ArrayLike, weights: Weights = "decay") -> None:
-        super().__init__(frames, reference, weights)
+    def design(self) -> Design:
         convolved, rates = _convolutions(self)
         family = Family(convolved, rates, self.weights, fixed=self.reference)
-        self._pose(Library(family, nonnegative=False), self.reference)
+        results = {
+            "BPND": "R1 - 1 + _amplitude / k2a",
+            "R1": "R1",
+            "k2": "_amplitude + R1 * k2a",
+            "k2a": "k2a",
+            "k2prime": "k2 / R1",
+        }
+        return Design(Library(family, nonnegative=False), ("R1", "_amplitude", "k2a"), results | AIC)
 
 
 class SRTM2(ReferenceModel):
-    """SRTM with the reference region's efflux rate k2' fixed, which leaves two parameters."""
+    """SRTM with the reference region's efflux rate fixed, which leaves two parameters.
+
+    It gives BPND and R1, and k2 and k2a per minute.
+
+    Parameters
+    ----------
+    frames, reference, weights
+        See `ReferenceModel`.
+    k2prime : float
+        The reference region's efflux rate, per minute; see `estimate_k2prime`.
+
+    References
+    ----------
+    Wu and Carson 2002, J Cereb Blood Flow Metab 22:1440.
+    """
 
     label = "SRTM2"
     equation = "C = R1 (Cr + (k2' - k2a) Cr ⊗ exp(-k2a t))"
-    coefficients = ("zero", "R1", "k2a")
-    results = {"BPND": "k2 / k2a - 1", "R1": "R1", "k2": "R1 * k2prime", "k2a": "k2a"} | AIC
+    k2prime: float = k2prime_setting(SRTM)
 
-    def __init__(
-        self, frames: Frames, reference: ArrayLike, weights: Weights = "decay", *, k2prime: float
-    ) -> None:
-        super().__init__(frames, reference, weights)
-        self.k2prime = checked_k2prime(k2prime)
+    def design(self) -> Design:
         convolved, rates = _convolutions(self)
-        family = Family(
-            lambda k2a: self.reference[:, None] + (self.k2prime - k2a) * convolved(k2a),
-            rates,
-            self.weights,
-        )
-        self._pose(Library(family, nonnegative=True), self.reference, k2prime=self.k2prime)
+
+        def curve_per_r1(k2a: Array) -> Array:
+            return np.asarray(self.reference[:, None] + (self.k2prime - k2a) * convolved(k2a))
+
+        solver = Library(Family(curve_per_r1, rates, self.weights), nonnegative=True)
+        results = {"BPND": "k2 / k2a - 1", "R1": "R1", "k2": "R1 * k2prime", "k2a": "k2a"}
+        constants = {"k2prime": self.k2prime}
+        return Design(solver, ("zero", "R1", "k2a"), results | AIC, constants=constants)
 
 
 def _convolutions(model: ReferenceModel) -> tuple[Callable[[Array], Array], Rates]:

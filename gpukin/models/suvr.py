@@ -1,49 +1,53 @@
 """Uptake ratios."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
-from gpukin.core.frames import Frames
-from gpukin.forward.weights import Weights
+from gpukin.models.model import Design, Model, ScanFacts, setting
 from gpukin.models.reference import ReferenceModel
 from gpukin.solvers.linear import Linear
 
 
-class SUVR(ReferenceModel):
-    """The ratio of a curve's mean to the reference's, over a `window` of minutes (default: all).
+def _whole_of_late_scan(kind: type[Model], scan: ScanFacts, arguments: Mapping[str, Any]) -> None:
+    """A late scan is averaged whole. A mean that included the uptake would mean nothing."""
+    if scan.frames.has_uptake:
+        raise InputError(f"{kind.label} of a dynamic scan needs --window START:END, in minutes.")
 
-    Means are over time, so frames count by their duration: `weights` only leaves out those
-    that it sets to 0. Frames outside the window are not read.
+
+class SUVR(ReferenceModel):
+    """The ratio of a curve's mean over time to the reference region's. It gives SUVR and SBR.
+
+    Parameters
+    ----------
+    frames, reference, weights
+        See `ReferenceModel`. Frames count by their duration, so `weights` only leaves out those
+        that it sets to 0.
+    window : (float, float), optional
+        Average the frames whose mid-time lies between these minutes, and read no others. By
+        default all are averaged.
     """
 
     label = "SUVR"
     equation = "SUVR = mean(C) / mean(Cr),  SBR = SUVR - 1"
+    default_weights = "duration"
     no_bootstrap = "it fits no curve, so its residuals are kinetics and not noise."
-    coefficients = ("SUVR",)
-    results = {"SUVR": "SUVR", "SBR": "SUVR - 1"}
+    window: tuple[float, float] | None = setting(
+        "The minutes to average.", default=None, unit="min", estimate=_whole_of_late_scan
+    )
 
-    def __init__(
-        self,
-        frames: Frames,
-        reference: ArrayLike,
-        weights: Weights = "duration",
-        *,
-        window: tuple[float, float] | None = None,
-    ) -> None:
-        super().__init__(frames, reference, weights)
-        self._read = slice(None) if window is None else frames.within(window)
-        time = np.zeros(len(frames))
-        time[self._read] = (frames.duration * (self.weights > 0))[self._read]
-        if not time @ self.reference > 0:
+    def design(self) -> Design:
+        read = slice(None) if self.window is None else self.frames.within(self.window)
+        time = (self.frames.duration * (self.weights > 0))[read]
+        reference = self.reference[read]
+        if not time @ reference > 0:
             raise InputError("the reference curve has no activity in the window.")
-        self._weigh(frames, time)
-        column, inverse = self.reference[:, None], (time / (time @ self.reference))[:, None]
-        solver = Linear(column[self._read], self.weights[self._read], inverse[self._read])
-        self._pose(solver, self.reference)
+        to_ratio = time / (time @ reference)
+        solver = Linear(reference[:, None], time / time[time > 0].mean(), to_ratio[:, None])
+        return Design(solver, ("SUVR",), {"SUVR": "SUVR", "SBR": "SUVR - 1"}, frames=read)
 
-    def _curves(self, fit: Mapping[str, Array]) -> Array:
-        return np.outer(self.reference, fit["SUVR"])
+    def curves_of(self, estimates: Mapping[str, Array]) -> Array:
+        return np.outer(self.reference, estimates["SUVR"])

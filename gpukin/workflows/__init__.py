@@ -1,1 +1,1 @@
-"""Files in, files out: one function per job."""
+"""One short module for each command: load, analyse, save."""

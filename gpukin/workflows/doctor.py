@@ -1,14 +1,15 @@
-"""Explain which backends work here."""
+"""`gpukin doctor`: explain which backends work here."""
 
 import platform
 
 from gpukin.core.version import __version__
 from gpukin.engine.backends import BACKENDS, probe
 from gpukin.engine.cache import cache_folder
-from gpukin.workflows.options import Options, Stage
+from gpukin.core.options import Options
+from gpukin.core.progress import Stage
 
 
-def diagnose(options: Options, stage: Stage) -> list[str]:
+def run_doctor(options: Options, stage: Stage) -> list[str]:
     found = {name: probe(name) for name in BACKENDS}
     chosen = "numpy" if isinstance(found["cpu"], str) else "cpu"
     if not isinstance(found["cuda"], str):

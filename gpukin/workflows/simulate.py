@@ -1,24 +1,22 @@
-"""Run a simulation study, and write its tables and its report."""
+"""`gpukin simulate`"""
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+from gpukin.analysis.recovery_study import recovery_study
+from gpukin.analysis.release_studies import detection_study, magnitude_study
+from gpukin.analysis.simulation_file import PHANTOM_PARTS, ScansPart, StudyFile
+from gpukin.api.simulation_result import SimulationResult
 from gpukin.core.errors import blame
+from gpukin.core.progress import Stage, quietly
 from gpukin.engine.backends import check_backend
-from gpukin.io.table import by_column, write_table
-from gpukin.workflows.cluster import ClusterOptions
-from gpukin.workflows.options import Stage, quietly
-from gpukin.workflows.output import output_to
-from gpukin.workflows.saving import save_scans
-from gpukin.workflows.simulate_recovery import recovery_study
-from gpukin.workflows.simulate_release import detection_study, magnitude_study
-from gpukin.workflows.study_file import (
-    PHANTOM_PARTS,
-    ScansPart,
-    StudyFile,
-)
+from gpukin.io.staging import require_writable, staged, writing_to
+from gpukin.io.table import by_column
+from gpukin.study.simulated_dataset import save_scans
+from gpukin.study.workers import ClusterOptions, each
 
 _STUDIES = {"recovery": recovery_study, "detection": detection_study, "magnitude": magnitude_study}
 
@@ -29,43 +27,43 @@ def simulate(
     options: ClusterOptions = ClusterOptions(),  # noqa: B008
     stage: Stage = quietly,
 ) -> dict[str, dict[str, list[object]]]:
-    """Run a study: a TOML file, a ready one's name, or the same as a dict. Gives its tables.
+    """Run a simulation study, and write its tables and its report.
 
-    A seed in `options` replaces the study's own.
+    Parameters
+    ----------
+    study : str, path or mapping
+        The name of a ready study, a TOML file, or the contents of one.
+    folder : path
+        Where to write.
+    options : ClusterOptions, optional
+        The backend and the workers. A seed other than 0 replaces the study's own.
+    stage : callable, optional
+        Told of each long step.
+
+    Returns
+    -------
+    dict
+        Each table by name, as a mapping of columns. A study of `scans` has none.
     """
+    folder = Path(folder)
+    require_writable(folder)
     check_backend(options.backend)
     file = StudyFile(study) if isinstance(study, Mapping) else StudyFile.open(study)
     if options.seed:
         file = replace(file, tables={**file.tables, "seed": options.seed})
-    with (
-        output_to(Path(folder), options) as output,
-        blame("the study" if isinstance(study, Mapping) else study),
-    ):
-        if (kind := file.kind) == "scans":
+    with blame("the study" if isinstance(study, Mapping) else study):
+        if file.kind == "scans":
             part = file.top(ScansPart, *PHANTOM_PARTS)
-            save_scans(
-                file.phantom(options.backend, whole=True),
-                part.realizations,
-                part.seed,
-                output.stage,
-            )
+            phantom = file.phantom(options.backend, whole=True)
+            with staged(folder) as hidden, writing_to(folder):
+                save_scans(phantom, part.realizations, part.seed, hidden)
             return {}
-        tables = {
-            name: by_column(rows) for name, rows in _STUDIES[kind](file, options, stage).items()
-        }
-        for name, columns in tables.items():
-            write_table(output.stage / f"{name}.tsv", columns)
-        output.describe(kind, {"Study": file.tables})
-
-        def render() -> str:
-            from gpukin.workflows.simulate_report import study_report
-
-            return study_report(kind, tables, file.tables)
-
-        output.report(kind, render)
+        rows = _STUDIES[file.kind](file, options.backend, partial(each, options=options), stage)
+    tables = {name: by_column(own) for name, own in rows.items()}
+    SimulationResult(file.kind, file.tables, tables, options).save(folder, stage)
     return tables
 
 
-def simulate_file(study: Path, folder: Path, options: ClusterOptions, stage: Stage) -> list[str]:
+def run_simulate(study: Path, folder: Path, options: ClusterOptions, stage: Stage) -> list[str]:
     simulate(study, folder, options, stage)
     return [f"Results are in {folder}"]

@@ -46,9 +46,9 @@ def test_a_full_disk(study, compiled):
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interruption(study, stop):
     slow = (
-        "import signal, time, gpukin.workflows.fit as f\n"
+        "import signal, time, gpukin.io.results as f\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "f.protect_others = lambda *_: time.sleep(100)"
+        "f.write_json = lambda *_: time.sleep(100)"
     )
     process = start(*study.command(), before=slow)
     while process.poll() is None and not list(study.out.glob(".*/*dseg.tsv")):

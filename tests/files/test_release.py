@@ -9,7 +9,7 @@ import pytest
 
 from gpukin.simulate.anatomy import brain
 from gpukin.simulate.phantom import Phantom
-from gpukin.workflows.saving import save_scans
+from gpukin.study.simulated_dataset import save_scans
 from tests.files.study import (
     gpukin,
     load_image,

@@ -70,7 +70,7 @@ def test_the_command_maps_a_real_slice_as_the_cpu_does(hostcuda, compiled, data,
 def test_a_long_job_goes_to_the_gpu_and_workers_share_the_gpus(hostcuda):
     program = """
 from gpukin.engine.choice import Job, choose_backend
-from gpukin.workflows.cluster import worker_environments
+from gpukin.study.workers import worker_environments
 from tests import cases
 task = cases.model("mrtm2").problem.task
 print(choose_backend("auto", Job([task], 10**6)).name != "cuda")

@@ -1,0 +1,1 @@
+"""Each analysis of scans or maps: objects in, plain findings out."""

@@ -1,0 +1,192 @@
+"""Group statistics of subjects' maps on a common grid."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.errors import InputError, blame
+from gpukin.core.mirror import mirror_axis
+from gpukin.core.progress import Stage, quietly
+from gpukin.io.names import labels_for
+from gpukin.io.nifti import Image, ImageSource
+from gpukin.io.subjects import Subjects
+from gpukin.io.table import Table, by_column
+from gpukin.io.volumes import read_labels, read_map
+from gpukin.release.group_statistics import (
+    SPARSITY,
+    one_sample,
+    sparse_dice,
+    sparse_means,
+    two_samples,
+)
+
+ABOUT_P = "p is corrected over voxels: one-sided for a group, and two-sided for a difference."
+_TRUE, _FALSE = ("true", "yes", "1"), ("false", "no", "0", "", "n/a")
+_FEWEST = 3
+
+
+@dataclass(frozen=True)
+class GroupFindings:
+    """The tests of one or more groups. Maps are arrays for the voxels of the flat `mask`."""
+
+    grid: Image
+    mask: Array
+    participants: list[str]
+    members: dict[str, Array]
+    """Whether each participant is in each group."""
+    flipped: int
+    tests: dict[tuple[str, str], dict[str, Array]]
+    """By group or difference, and by column of maps: `t`, `p`, and for a group its `mean`."""
+    labels: dict[str, str]
+    """What stands for each group, difference and column in the name of a file."""
+    curves: dict[str, Array]
+    """Each measure against sparsity, as (participants, sparsities)."""
+    curve_summary: dict[str, list[Any]]
+
+    def summary(self) -> list[str]:
+        return [
+            f"{name}, {column}: {np.sum(maps['p'] < 0.05):,} of {len(maps['p']):,} voxels have a "
+            "corrected p under 0.05."
+            for (name, column), maps in self.tests.items()
+        ]
+
+    def curve_table(self) -> dict[str, list[Any]]:
+        """A row for each participant and sparsity."""
+        rows = []
+        for i, participant in enumerate(self.participants):
+            group = next(name for name, own in self.members.items() if own[i])
+            for j, share in enumerate(SPARSITY):
+                measures = {name: values[i, j] for name, values in self.curves.items()}
+                rows.append({"participant_id": participant, "group": group, "sparsity": share} | measures)
+        return by_column(rows)
+
+
+def analyse_groups(
+    subjects: Subjects,
+    mask: ImageSource | None,
+    permutations: int,
+    seed: int,
+    stage: Stage = quietly,
+) -> GroupFindings:
+    """Test each group's maps against 0, and two groups against each other.
+
+    Parameters
+    ----------
+    subjects : Subjects
+        A row for each participant, with optional `group` and `flip`, and columns of maps.
+    mask : path or Image, optional
+        The voxels to test. Those that are NaN in any map are left out.
+    permutations, seed : int
+        For the correction over voxels.
+    stage : callable
+        Told of the progress.
+
+    Returns
+    -------
+    GroupFindings
+    """
+    with blame(subjects.path):
+        subjects.require_once(subjects.participants, "the same participant")
+        members = _members(subjects.table)
+        if not subjects.images:
+            raise InputError("no column names NIfTI images. Add one for each task or condition.")
+        flips = _flips(subjects.table)
+        labels = labels_for(members) | labels_for(subjects.images)
+    grid, voxels, values = _read(subjects.images, flips, mask, stage)
+
+    tests = {}
+    for column, maps in values.items():
+        for name, own in members.items():
+            t, p = one_sample(maps[own], permutations, seed)
+            tests[name, column] = {"t": t, "p": p, "mean": maps[own].mean(axis=0)}
+        if len(members) == 2:
+            first, second = (maps[own] for own in members.values())
+            t, p = two_samples(first, second, permutations, seed)
+            difference = " - ".join(members)
+            tests[difference, column] = {"t": t, "p": p}
+            labels[difference] = "Minus".join(labels[name] for name in members)
+
+    curves = {f"mean {column}": sparse_means(maps) for column, maps in values.items()}
+    if len(values) > 1:
+        one, other = list(values)[:2]
+        curves[f"Dice {one} and {other}"] = sparse_dice(values[one], values[other])
+    summary = [
+        {"measure": name} | row
+        for name, curve in curves.items()
+        for row in _curve_summary(curve, members, permutations, seed)
+    ]
+    return GroupFindings(
+        grid, voxels, subjects.participants, members, sum(flips), tests, labels, curves, by_column(summary)
+    )
+
+
+def _members(table: Table) -> dict[str, Array]:
+    groups = np.array(table.texts("group") if table.find("group") else ["all"] * len(table.lines))
+    members = {str(name): groups == name for name in dict.fromkeys(groups)}
+    for name, own in members.items():
+        if own.sum() < _FEWEST:
+            raise InputError(f"group {name} has under {_FEWEST} subjects, too few for a T map.")
+    return members
+
+
+def _flips(table: Table) -> list[bool]:
+    header = table.find("flip")
+    if header is None:
+        return [False] * len(table.lines)
+    for row, cell in enumerate(table.columns[header]):
+        if cell.lower() not in _TRUE + _FALSE:
+            raise InputError(f"{table.at(row, header)}: write true or false, not {cell!r}.")
+    return [cell.lower() in _TRUE for cell in table.columns[header]]
+
+
+def _read(
+    columns: dict[str, list[ImageSource]], flips: list[bool], given: ImageSource | None, stage: Stage
+) -> tuple[Image, Array, dict[str, Array]]:
+    """The grid, the mask, and each column's maps as (subjects, voxels).
+
+    Each map is read twice, so that only the voxels of the mask are ever held for all.
+    """
+    grid = Image.of(next(iter(columns.values()))[0])
+    progress = stage("Reading", len(columns) * len(flips))
+    with blame(grid.path):
+        axis = mirror_axis(grid.shape, grid.affine) if any(flips) else 0
+
+    def read(source: ImageSource, flip: bool) -> Array:
+        volume = read_map(source, grid).reshape(grid.shape, order="F")
+        return np.ravel(np.flip(volume, axis) if flip else volume, order="F")
+
+    mask = read_labels(given, grid) > 0 if given else np.ones(grid.voxels, bool)
+    ever_nonzero = np.zeros_like(mask)
+    for sources in columns.values():
+        for one in map(read, sources, flips):
+            mask &= np.isfinite(one)
+            ever_nonzero |= one != 0
+            if progress:
+                progress(1)
+    mask &= ever_nonzero
+    if not mask.any():
+        raise InputError("no voxel has a value in every map. Check that they share a space.")
+    values = {
+        name: np.array([one[mask] for one in map(read, sources, flips)])
+        for name, sources in columns.items()
+    }
+    return grid, mask, values
+
+
+def _curve_summary(
+    curves: Array, members: dict[str, Array], permutations: int, seed: int
+) -> list[dict[str, Any]]:
+    """Each group's mean and its error at each sparsity; and p between two, corrected over those."""
+    complete = np.isfinite(curves).all(axis=1)
+    groups = {name: curves[own & complete] for name, own in members.items()}
+    groups = {name: values for name, values in groups.items() if len(values) > 1}
+    columns: dict[str, Array] = {"sparsity": SPARSITY}
+    for name, values in groups.items():
+        columns[f"mean_{name}"] = values.mean(axis=0)
+        columns[f"se_{name}"] = values.std(axis=0, ddof=1) / len(values) ** 0.5
+    if len(members) == len(groups) == 2:
+        first, second = groups.values()
+        columns["t"], columns["p"] = two_samples(first, second, permutations, seed)
+    return [{name: values[i] for name, values in columns.items()} for i in range(len(SPARSITY))]

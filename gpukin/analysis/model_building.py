@@ -1,0 +1,148 @@
+"""Build a model for a scan, estimating the settings that the user left out."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from gpukin.blood.delay import estimate_delay
+from gpukin.core.arrays import Array
+from gpukin.core.errors import InputError, blame
+from gpukin.core.record import Recorded
+from gpukin.forward.weights import frame_weights, poisson_weights
+from gpukin.models.model import Model
+from gpukin.models.tstar import tstar_of_last
+from gpukin.scan.contents import Scan
+
+FITTED_DELAY = "fitted to the mean curve"
+_LONGEST_DELAY = 300  # seconds: a longer one was given in another unit
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """What the user has decided about a model. The rest is estimated from each scan.
+
+    Attributes
+    ----------
+    settings : mapping
+        Values of the model's settings. Those that it does not have are ignored.
+    weights : str or ndarray, optional
+        A scheme, `counts`, or a weight for every frame of the scan before any window.
+    delay : float or "fit"
+        The seconds by which to move the blood later.
+    last_frames : int, optional
+        Take t* as the mid-time of this frame from the end.
+    records : mapping of str to Recorded
+        How to record a setting, or the weights, whose value would not say enough.
+    """
+
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    weights: str | Array | None = None
+    delay: float | Literal["fit"] = "fit"
+    last_frames: int | None = None
+    records: Mapping[str, Recorded] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class BuiltModel:
+    """A model for one scan, and every setting that went into it."""
+
+    model: Model
+    settings: dict[str, Recorded]
+    weights: Array
+    """The frames' weights before the model chose among the frames."""
+
+
+def build_model(kind: type[Model], scan: Scan, recipe: Recipe) -> BuiltModel:
+    """Make a model for a scan.
+
+    The steps are the weights, the input with its delay, and then each of the model's settings in
+    the order of their declaration: as given, else as the model estimates it, else its default.
+
+    Parameters
+    ----------
+    kind : type
+        The model's class.
+    scan : Scan
+        With the reference region or the blood that the model needs.
+    recipe : Recipe
+        What is not to be estimated.
+
+    Returns
+    -------
+    BuiltModel
+    """
+    weights, record = choose_weights(scan, recipe.weights, kind.default_weights)
+    records = {"weights": recipe.records.get("weights", record)}
+    arguments: dict[str, Any] = {"frames": scan.frames, "weights": weights}
+    if scan.reference and kind.uses_reference(recipe.settings):
+        arguments["reference"] = scan.reference.values
+        records["reference"] = Recorded(scan.reference.region.name)
+    if window := scan.options.window:
+        records["window"] = Recorded("{:g}:{:g}".format(*window), "min")
+    if kind.needs_blood:
+        assert scan.blood
+        records["delay"] = choose_delay(scan, weights, recipe.delay)
+        records |= scan.blood.settings
+        arguments["blood"] = scan.blood.prepared.blood.delayed(records["delay"].value / 60)
+
+    with blame(scan.path):
+        given = _given_settings(kind, scan, recipe, "reference" in arguments)
+        arguments |= {name: one.value for name, one in given.items()}
+        for name, declared in kind.settings().items():
+            if name in given:
+                records.setdefault(name, recipe.records.get(name, given[name]))
+            elif declared.estimate and (estimated := declared.estimate(kind, scan, arguments)):
+                arguments[name], records[name] = estimated.value, estimated
+            elif declared.required:
+                raise InputError(f"{kind.label} needs a value for {name}. {declared.about}")
+        model = kind(**arguments)
+    return BuiltModel(model, records | model.resolved_settings(), weights)
+
+
+def choose_weights(scan: Scan, given: str | Array | None, default: str) -> tuple[Array, Recorded]:
+    """The weight of each frame that the scan kept, from a scheme's name or from values."""
+    if given is not None and not isinstance(given, str):
+        return frame_weights(scan.all_frames, given)[scan.window], Recorded("given values")
+    scheme, origin = (given, "given") if given else (default, "default")
+    if scheme in ("decay", "counts") and scan.frames.half_life is None:
+        origin += "; without decay, as the half-life is unknown"
+    if scheme == "counts":
+        return poisson_weights(scan.frames, scan.mean), Recorded(scheme, origin=origin)
+    return frame_weights(scan.frames, scheme), Recorded(scheme, origin=origin)
+
+
+def choose_delay(scan: Scan, weights: Array, given: float | Literal["fit"]) -> Recorded:
+    """The seconds by which to move a scan's blood later.
+
+    With `fit`, it is `estimate_delay` of the scan's mean curve. A scan that has no early frames
+    cannot show its delay, and gets 0.
+    """
+    assert scan.blood
+    with blame(scan.blood.names):
+        if given != "fit":
+            if abs(given) > _LONGEST_DELAY:
+                raise InputError(f"a delay of {given:g} s is not plausible. Give seconds.")
+            return Recorded(given, "s")
+        if not scan.frames.has_uptake:
+            return Recorded(0.0, "s", "not fitted, as the scan has no early frames")
+        minutes = estimate_delay(scan.frames, scan.blood.prepared.blood, scan.mean, weights)
+        return Recorded(round(60 * minutes, 1), "s", FITTED_DELAY)
+
+
+def _given_settings(
+    kind: type[Model], scan: Scan, recipe: Recipe, has_reference: bool
+) -> dict[str, Recorded]:
+    """The model's settings that need no estimate. The scan's window is the model's too."""
+    declared = kind.settings()
+    offered = {"window": scan.options.window, **recipe.settings}
+    if not has_reference:
+        offered.pop("free_fraction", None)  # it serves only to give BPF
+    given = {
+        name: Recorded(value, declared[name].unit)
+        for name, value in offered.items()
+        if name in declared and value is not None
+    }
+    if "tstar" in declared and recipe.last_frames is not None:
+        tstar = tstar_of_last(scan.frames, recipe.last_frames)
+        given["tstar"] = Recorded(tstar, "min", f"the last {recipe.last_frames} frames")
+    return given

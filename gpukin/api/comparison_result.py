@@ -1,0 +1,167 @@
+"""Compare models and scan lengths on a test-retest study."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from gpukin.analysis.model_building import Recipe
+from gpukin.analysis.model_comparison import OUTCOMES, ComparisonFindings, compare_on_retest
+from gpukin.api.fit_options import FitOptions, applicable
+from gpukin.api.result import Result, as_columns, pick
+from gpukin.api.scan_input import read_keywords, scan_for
+from gpukin.core.errors import InputError
+from gpukin.core.options import convert, option
+from gpukin.core.progress import Stage, quietly
+from gpukin.engine.backends import check_backend
+from gpukin.io.results import ResultFiles
+from gpukin.io.table import by_column
+from gpukin.models.model import Model
+from gpukin.models.registry import MODELS, find_model
+from gpukin.retest.pairing import ScanKey
+from gpukin.scan.contents import Scan
+
+_PAPERS = ("1tc", "2tc", "1tcni", "2tcni", "lega", "basis-pursuit")
+
+
+def _models(given: Any, folder: Path) -> list[str | type[Model]]:
+    return list(given) if isinstance(given, list | tuple) else convert(given, list[str])
+
+
+def replicates_option() -> Any:
+    """A comparison bootstraps by default, unlike a fit."""
+    return option("Replicates for identifiability.", "N", 100)
+
+
+def _gives_outcomes(kind: type[Model]) -> bool:
+    """Ratios over a window, and models of a task, give none of the outcomes that are compared."""
+    return not kind.settings().keys() & {"window", "task"}
+
+
+@dataclass(frozen=True)
+class CompareOptions(FitOptions):
+    """The options of `gpukin compare` and `compare_models`."""
+
+    models: Sequence[str | type[Model]] = option("The models.", "A,B", _PAPERS, read=_models)
+    lengths: list[float] | None = option(
+        "Of the scan. Default: the whole scan and five shorter, 10 min apart.", "MIN,MIN"
+    )
+    session: tuple[str, ...] = option(
+        "Give twice, if there are more than two.", "LABEL", (), repeats=True
+    )
+    bootstrap: int = replicates_option()
+
+    @classmethod
+    def offered_models(cls) -> list[type[Model]]:
+        return [kind for kind in MODELS.values() if _gives_outcomes(kind)]
+
+    @property
+    def kinds(self) -> dict[str, type[Model]]:
+        """The models to compare, by the names that the tables use."""
+        kinds = {one if isinstance(one, str) else one.label: find_model(one) for one in self.models}
+        for kind in kinds.values():
+            if not _gives_outcomes(kind):
+                raise InputError(
+                    f"{kind.label} gives none of {', '.join(OUTCOMES)}. Use `gpukin retest`."
+                )
+        return kinds
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class ComparisonResult(Result):
+    """How well each model does at each scan length, as `compare_models` gives it."""
+
+    findings: ComparisonFindings
+    options: CompareOptions
+
+    @property
+    def notes(self) -> list[str]:
+        return self.findings.notes
+
+    def summary(self) -> list[str]:
+        return [self.findings.summary()]
+
+    def table(self, name: str = "summary") -> dict[str, Any]:
+        """Give a table, as columns that `pandas.DataFrame` takes.
+
+        Parameters
+        ----------
+        name : {"summary", "metrics", "fits", "stability", "agreement"}
+            The contents of the file `compare_NAME.tsv`. Only images have an agreement.
+        """
+        return as_columns(by_column(pick(self.findings.tables(), name, "table")))
+
+    @property
+    def _report_name(self) -> str:
+        return "compare"
+
+    def _render(self, stage: Stage) -> str:
+        from gpukin.report.comparison_page import comparison_page
+
+        return comparison_page(self.findings)
+
+    def _files(self) -> ResultFiles:
+        found = self.findings
+        about = {"Models": found.models, "Lengths": found.lengths, "Notes": found.notes}
+        return ResultFiles(
+            tables={f"compare_{name}": by_column(rows) for name, rows in found.tables().items()},
+            sidecars={"compare": self._described(about)},
+        )
+
+
+def compare_models(scans: Mapping[ScanKey, Any], **options: Any) -> ComparisonResult:
+    """Compare models and scan lengths by their test-retest metrics.
+
+    For a folder of scans with BIDS names, use `gpukin.study.compare_study`.
+
+    Parameters
+    ----------
+    scans : mapping
+        A `Scan` with regions, and with its blood if a model needs that, for each
+        (participant, session). A path or a nibabel image is loaded with the options.
+    **options
+        The options of `gpukin compare`, given as for `fit_scan`, such as `models`, `lengths` and
+        `reference`. They apply to every scan.
+
+    Returns
+    -------
+    ComparisonResult
+
+    References
+    ----------
+    Ogden et al. 2007, J Cereb Blood Flow Metab 27:205.
+    """
+    if not (isinstance(scans, Mapping) and all(len(key) == 2 for key in map(tuple, scans))):
+        raise InputError("give a mapping from each (participant, session) to its scan.")
+    given = {(str(participant), str(session)): one for (participant, session), one in scans.items()}
+
+    def scan_and_options(key: ScanKey) -> tuple[Any, CompareOptions]:
+        values = read_keywords(CompareOptions.declared(), options, given[key])
+        return given[key], CompareOptions.of(values)
+
+    return compare_with(list(given), scan_and_options, CompareOptions.parse(options))
+
+
+def compare_with(
+    keys: Sequence[ScanKey],
+    scan_and_options: Callable[[ScanKey], tuple[Any, FitOptions]],
+    options: CompareOptions,
+    stage: Stage = quietly,
+) -> ComparisonResult:
+    """As `compare_models`, given a function that finds each scan and the options of its own."""
+    kinds = options.kinds
+    check_backend(options.backend)
+
+    def load(key: ScanKey) -> tuple[Scan, Recipe]:
+        given, own = scan_and_options(key)
+        for kind in kinds.values():
+            applicable(kind, own)
+        scan = scan_for(given, own, quietly)
+        return scan, own.recipe(scan, kinds.values())
+
+    loaders = {key: partial(load, key) for key in keys}
+    findings = compare_on_retest(
+        loaders, kinds, options.lengths, options.session, options.computation, stage
+    )
+    return ComparisonResult(findings, options)

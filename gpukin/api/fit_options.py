@@ -1,0 +1,229 @@
+"""The options of fitting a model to a scan, and what they come to for one scan."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Literal, Self, TypeVar
+
+import numpy as np
+
+from gpukin.analysis.fitting import Computation
+from gpukin.analysis.model_building import Recipe
+from gpukin.api.run_options import RunOptions
+from gpukin.core.arrays import Array
+from gpukin.core.errors import InputError, blame, suggest
+from gpukin.core.options import Option, file_in, flag, intervals, option, options_of
+from gpukin.core.record import Recorded
+from gpukin.forward.blocks import Blocks
+from gpukin.forward.weights import SCHEMES, frame_weights
+from gpukin.io.events import read_blocks
+from gpukin.io.names import inherited
+from gpukin.io.nifti import image_source
+from gpukin.io.tacs import read_tacs, read_weights
+from gpukin.models.intervals import METHODS
+from gpukin.models.model import Model
+from gpukin.models.registry import MODELS
+from gpukin.scan.contents import Scan
+from gpukin.scan.load_options import BloodOptions, ScanOptions
+from gpukin.scan.references import Region, read_region
+
+WEIGHT_SCHEMES = (*SCHEMES, "counts")
+
+
+def _file_or_values(given: Any, folder: Path) -> Any:
+    return file_in(folder, given) if isinstance(given, str | Path) else given
+
+
+def read_weighting(given: Any, folder: Path) -> Any:
+    """Read `--weights`: the name of a scheme, the path of a table, or the values themselves."""
+    if not isinstance(given, str):
+        return _file_or_values(given, folder)
+    if given in WEIGHT_SCHEMES:
+        return given
+    if not file_in(folder, given).exists():
+        raise InputError(f"{given!r} is neither a scheme nor a file. {suggest(given, WEIGHT_SCHEMES)}")
+    return file_in(folder, given)
+
+
+def _rest(given: Any, folder: Path) -> Any:
+    return given.runs[0].source if isinstance(given, Scan) else image_source(given, folder)
+
+
+@dataclass(frozen=True)
+class ModelOptions(RunOptions, ScanOptions):
+    """What `fit` and `release` share. The settings that their models declare are options too."""
+
+    reference: Region | None = option(
+        "A mask image, a one-region table, a column, or labels.",
+        "X",
+        read=read_region,
+        serves="reference",
+    )
+    weights: str | Path | Array | None = option(
+        f"{', '.join(WEIGHT_SCHEMES)}, or a table. Default: the model's, which is mostly decay.",
+        "W",
+        read=read_weighting,
+    )
+    task: tuple[tuple[float, float], ...] = option(
+        "A block of the task, in minutes; repeat for more.",
+        "A:B",
+        (),
+        read=intervals,
+        repeats=True,
+        serves="task",
+    )
+    events: Path | None = option(
+        "Instead of --task. Default: found by the scan's BIDS name.", "TSV", serves="task"
+    )
+    trial_type: tuple[str, ...] = option(
+        "The events that are the task.", "NAME", (), repeats=True, serves="task"
+    )
+    responses: Any = option(
+        "A table of curves, as the library of responses.",
+        "TSV",
+        read=_file_or_values,
+        serves="responses",
+    )
+    rest: Any = option("A scan with no task, as the null.", "PET", read=_rest, serves="task")
+    settings: Mapping[str, Any] = field(default_factory=dict, metadata={"option": None})
+    """The values that were given for the models' own settings."""
+
+    @classmethod
+    def offered_models(cls) -> Iterable[type[Model]]:
+        """The models whose settings are offered."""
+        return MODELS.values()
+
+    @classmethod
+    def declared(cls, *first: type[Model]) -> dict[str, Option]:
+        """Where models declare a setting of the same name, that of the `first` ones counts."""
+        declared = dict(options_of(cls))
+        for kind in (*first, *cls.offered_models()):
+            for name, setting in kind.settings().items():
+                declared.setdefault(name, replace(setting, serves=name))
+        return declared
+
+    @classmethod
+    def of(cls, values: Mapping[str, Any]) -> Self:
+        own = {name: value for name, value in values.items() if name in options_of(cls)}
+        settings = {name: value for name, value in values.items() if name not in own}
+        return cls(**own, settings=settings)
+
+    def values(self) -> dict[str, Any]:
+        return super().values() | dict(self.settings)
+
+    @property
+    def regions(self) -> list[Region]:
+        """The regions whose curves will be needed."""
+        return [self.reference] if self.reference else []
+
+    @property
+    def computation(self) -> Computation:
+        return Computation(self.backend, self.seed)
+
+    def with_regions(self, scan: Scan) -> Scan:
+        """The scan with the curves of those regions."""
+        return scan.with_regions(self.reference, None)
+
+    def recipe(self, scan: Scan, kinds: Iterable[type[Model]]) -> Recipe:
+        """What these options decide for these models of one scan, with the files they name read."""
+        settings, records, weights = dict(self.settings), {}, self.weights
+        if isinstance(weights, Path):
+            records["weights"], values = Recorded(weights.name), read_weights(weights)
+            with blame(weights):
+                weights = frame_weights(scan.all_frames, values)
+        if any("task" in kind.settings() for kind in kinds):
+            settings["task"], records["task"] = self._blocks(scan)
+        if isinstance(self.responses, Path):
+            settings["responses"] = read_tacs(self.responses).curves[:, scan.window]
+            records["responses"] = Recorded(self.responses.name)
+        elif self.responses is not None:
+            settings["responses"], records["responses"] = self.responses, Recorded("given values")
+        return Recipe(settings, weights, records=records)
+
+    def _blocks(self, scan: Scan) -> tuple[Blocks, Recorded]:
+        if self.task and self.events:
+            raise InputError("give --task or --events, not both.")
+        times, source, origin = np.array(self.task), "--task", "given"
+        if not self.task:
+            found = [self.events] if self.events else inherited(scan.path, "events.tsv")
+            if not found:
+                raise InputError(
+                    f"{scan.path}: give the task as --task START:END in minutes, or as --events."
+                )
+            times = read_blocks(found[-1], self.trial_type) + scan.all_frames.start[0]
+            source, origin = str(found[-1]), "from the events file"
+        with blame(source):
+            blocks = Blocks.of(times, scan.frames)
+        text = ", ".join(f"{start:g}:{end:g}" for start, end in blocks.times)
+        return blocks, Recorded(text, "min", origin)
+
+
+@dataclass(frozen=True)
+class FitOptions(BloodOptions, ModelOptions):
+    """The options of `gpukin fit` and `fit_scan`."""
+
+    high_binding: Region | None = option(
+        "The region to estimate k2' and t* from. Default: the highest.", "X", read=read_region
+    )
+    last_frames: int | None = option("Instead of --tstar.", "N", serves="tstar")
+    delay: float | Literal["fit"] = option(
+        "Move the blood later.", "SECONDS|fit", Recipe.delay, serves="blood"
+    )
+    bootstrap: int = option("Replicates for standard errors and intervals.", "N", 0)
+    bootstrap_method: str = option(
+        "How residuals are resampled.", "NAME", Computation.method, kind=Literal[METHODS]
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if "tstar" in self.settings and self.last_frames is not None:
+            raise InputError("give --tstar or --last-frames, not both.")
+
+    @property
+    def regions(self) -> list[Region]:
+        return [region for region in (self.reference, self.high_binding) if region]
+
+    @property
+    def computation(self) -> Computation:
+        return Computation(self.backend, self.seed, self.bootstrap, self.bootstrap_method)
+
+    def with_regions(self, scan: Scan) -> Scan:
+        return scan.with_regions(self.reference, self.high_binding)
+
+    def recipe(self, scan: Scan, kinds: Iterable[type[Model]]) -> Recipe:
+        recipe = super().recipe(scan, kinds)
+        return replace(recipe, delay=self.delay, last_frames=self.last_frames)
+
+
+AnyFitOptions = TypeVar("AnyFitOptions", bound=FitOptions)
+
+
+def applicable(kind: type[Model], options: AnyFitOptions) -> tuple[AnyFitOptions, list[str]]:
+    """The options without those that the model has no use for, and a note on each of those.
+
+    It refuses options that lack the model's input.
+    """
+    if kind.needs_blood and not options.blood:
+        raise InputError(
+            f"{kind.label} needs --blood. With only a reference, use logan-ref, mrtm2 or srtm2."
+        )
+    if not kind.needs_blood and options.reference is None:
+        raise InputError(
+            f"{kind.label} needs --reference: a mask image, a one-region table, or a region's name."
+        )
+    served = {"", *kind.arguments()}
+    if not kind.uses_reference(options.settings):
+        served.remove("reference")
+    declared, kept, notes = options.declared(kind), {}, []
+    for name, value in options.values().items():
+        if declared[name].serves in served:
+            kept[name] = value
+        elif name in options.settings or _is_set(value, declared[name].default):
+            notes.append(f"{kind.label} does not use {flag(name)}.")
+    if "free_fraction" in kept and not kept.get("reference"):
+        raise InputError("--free-fraction is for BPF, which needs --reference as well.")
+    return options.of(kept), notes
+
+
+def _is_set(value: Any, default: Any) -> bool:
+    return value is not None if default is None else bool(value != default)

@@ -1,0 +1,115 @@
+"""Test-retest metrics of regions or of maps."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from gpukin.analysis.reliability import RegionalReliability, VoxelReliability, measure_reliability
+from gpukin.api.result import Result, as_columns, pick
+from gpukin.api.run_options import RunOptions
+from gpukin.core.errors import InputError
+from gpukin.core.options import option
+from gpukin.core.progress import Stage, quietly
+from gpukin.io.names import label, labels_for
+from gpukin.io.nifti import ImageSource, image_source
+from gpukin.io.results import Map, ResultFiles
+from gpukin.io.subjects import Subjects
+from gpukin.retest.metrics import METRICS
+
+
+@dataclass(frozen=True)
+class RetestOptions(RunOptions):
+    """The options of `gpukin retest` and `retest_reliability`."""
+
+    session: tuple[str, ...] = option(
+        "Give twice, if there are more than two.", "LABEL", (), repeats=True
+    )
+    mask: ImageSource | None = option(
+        "For maps. Default: where two subjects have values.", "NIFTI", read=image_source
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class RetestResult(Result):
+    """Test-retest metrics, as `retest_reliability` gives them."""
+
+    findings: RegionalReliability | VoxelReliability
+    options: RetestOptions
+
+    @property
+    def notes(self) -> list[str]:
+        return self.findings.notes
+
+    def summary(self) -> list[str]:
+        return [f"{self.findings.subjects} subjects were paired."]
+
+    def table(self) -> dict[str, Any]:
+        """Give the metrics of each region and outcome, as columns that `pandas.DataFrame` takes."""
+        if not isinstance(self.findings, RegionalReliability):
+            raise InputError("these are metrics of maps, so they have no table.")
+        return as_columns(self.findings.table)
+
+    def image(self, outcome: str, metric: str = "ICC") -> Any:
+        """Give the map of one metric.
+
+        Parameters
+        ----------
+        outcome : str
+            The column that held the maps.
+        metric : {"ICC", "ICC_lower", "ICC_upper", "PD", "WSMSS", "Var", "n"}
+
+        Returns
+        -------
+        nibabel.Nifti1Image
+        """
+        if not isinstance(self.findings, VoxelReliability):
+            raise InputError("these are metrics of regions, so they have no maps.")
+        mask, metrics = pick(self.findings.maps, outcome, "outcome")
+        return Map(self.findings.grid, mask, pick(metrics, metric, "metric")).image()
+
+    @property
+    def _report_name(self) -> str:
+        return "retest"
+
+    def _render(self, stage: Stage) -> str:
+        from gpukin.report.retest_pages import maps_page, regions_page
+
+        found = self.findings
+        return regions_page(found) if isinstance(found, RegionalReliability) else maps_page(found)
+
+    def _files(self) -> ResultFiles:
+        found = self.findings
+        about: dict[str, Any] = {name: {"Description": text} for name, text in METRICS.items()}
+        files = ResultFiles(sidecars={"retest": self._described(about | {"Notes": found.notes})})
+        if isinstance(found, RegionalReliability):
+            files.tables["retest"] = found.table
+            return files
+        labels = labels_for(found.maps)
+        for outcome, (mask, metrics) in found.maps.items():
+            for name, values in metrics.items():
+                file = f"retest_meas-{labels[outcome]}_desc-{label(name)}_mimap"
+                files.maps[file] = Map(found.grid, mask, values)
+        return files
+
+
+def retest_reliability(table: Any, **options: Any) -> RetestResult:
+    """Pair each participant's two sessions, and find the test-retest metrics.
+
+    Parameters
+    ----------
+    table : path, or mapping of columns such as a pandas.DataFrame
+        The columns `participant_id` and `session_id`. Then either `name` and a column of numbers
+        for each outcome; or a column of maps for each outcome, as paths or nibabel images.
+    **options
+        The options of `gpukin retest`: `session`, `mask` and `report`.
+
+    Returns
+    -------
+    RetestResult
+        `retest_metrics` describes each metric.
+    """
+    return retest_with(Subjects.of(table), RetestOptions.parse(options))
+
+
+def retest_with(subjects: Subjects, options: RetestOptions, stage: Stage = quietly) -> RetestResult:
+    """As `retest_reliability`, for a table and options that have been read."""
+    return RetestResult(measure_reliability(subjects, options.session, options.mask, stage), options)

@@ -1,0 +1,61 @@
+"""The scan that a function was given: a loaded one, or its files, read as its options say."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gpukin.api.fit_options import ModelOptions
+from gpukin.core.arrays import Array
+from gpukin.core.errors import InputError
+from gpukin.core.options import Option, read_options
+from gpukin.core.progress import Stage
+from gpukin.io.nifti import Image
+from gpukin.io.volumes import require_same_grid
+from gpukin.scan.contents import Scan
+from gpukin.scan.load_options import LoadOptions
+from gpukin.scan.loading import read_scan, reread_scan, sources_of
+from gpukin.scan.references import ByMask, ByName
+from gpukin.scan.runs import Source
+
+
+def read_keywords(
+    declared: Mapping[str, Option], keywords: Mapping[str, Any], given: Any
+) -> dict[str, Any]:
+    """The keywords' typed values, over those that `given` was loaded with, if it is a Scan."""
+    loaded = given.options.values() if isinstance(given, Scan) else {}
+    inherited = {name: value for name, value in loaded.items() if name in declared}
+    return inherited | read_options(declared, keywords)
+
+
+def scan_for(given: Any, options: ModelOptions, stage: Stage, selection: Array | None = None) -> Scan:
+    """The scan as the options have it, with the curves of their regions.
+
+    `given` is a Scan, a list of Sources, or what `load_scan` takes.
+    """
+    loading = LoadOptions.among(options)
+    if isinstance(given, Scan):
+        scan = reread_scan(given, loading, options.regions, stage, selection)
+    else:
+        scan = read_scan(_sources(given, loading), loading, options.regions, stage, selection)
+    return options.with_regions(scan)
+
+
+def rest_for(scan: Scan, options: ModelOptions, stage: Stage) -> Scan | None:
+    """The same voxels or regions of the options' rest scan, if they have one."""
+    if options.rest is None:
+        return None
+    if not isinstance(options.reference, ByMask | ByName):
+        raise InputError(
+            "--rest needs its own reference curve: give --reference as a mask or a name."
+        )
+    source = options.rest if isinstance(options.rest, Source) else Source(options.rest)
+    if scan.voxels:
+        require_same_grid(Image.of(source.data), scan.voxels.image)
+    selection = scan.voxels.mask if scan.voxels else None
+    return scan_for([source], replace(options, sidecar=()), stage, selection)
+
+
+def _sources(given: Any, options: LoadOptions) -> Sequence[Source]:
+    if isinstance(given, list) and given and isinstance(given[0], Source):
+        return given
+    return sources_of(given, options)

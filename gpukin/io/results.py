@@ -1,0 +1,76 @@
+"""The files that a result is saved as: maps, tables and their sidecars."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gpukin.core.arrays import Array, spans
+from gpukin.core.errors import InputError
+from gpukin.core.progress import Stage
+from gpukin.core.version import __version__
+from gpukin.engine.task import spread, thread_count
+from gpukin.io.nifti import Image, volume_image, write_volume
+from gpukin.io.sidecar import read_json, write_json
+from gpukin.io.table import write_table
+
+SOFTWARE = {"SoftwareName": "gpukin", "SoftwareVersion": __version__}
+
+
+@dataclass(frozen=True)
+class Map:
+    """A value for each voxel of a flat `mask` on an image's grid, and one for all the others."""
+
+    grid: Image
+    mask: Array
+    values: Array
+    outside: float = np.nan
+
+    def image(self) -> Any:
+        """The map as a nibabel image."""
+        return volume_image(self.grid, self.mask, self.values, self.outside)
+
+
+@dataclass
+class ResultFiles:
+    """The contents of files, by their names without an extension."""
+
+    maps: dict[str, Map] = field(default_factory=dict)
+    tables: dict[str, Mapping[str, Iterable[object]]] = field(default_factory=dict)
+    sidecars: dict[str, Mapping[str, Any]] = field(default_factory=dict)
+
+    def write(self, folder: Path, stage: Stage) -> None:
+        maps = list(self.maps.items())
+
+        def write_map(span: slice) -> None:
+            name, one = maps[span.start]
+            write_volume(folder / f"{name}.nii.gz", one.grid, one.mask, one.values, one.outside)
+
+        if maps:
+            spread(write_map, spans(len(maps), 1), thread_count(), stage("Writing", len(maps)))
+        for name, columns in self.tables.items():
+            write_table(folder / f"{name}.tsv", columns)
+        for name, fields in self.sidecars.items():
+            write_json(folder / f"{name}.json", fields)
+
+    def protect_others(self, folder: Path) -> None:
+        """Refuse to replace results in the folder that came from another input."""
+        for name, fields in self.sidecars.items():
+            source, path = fields.get("Inputs", {}).get("input"), folder / f"{name}.json"
+            if source and path.is_file():
+                earlier = read_json(path).get("Inputs", {}).get("input", source)
+                if earlier != source:
+                    raise InputError(
+                        f"{path}: these are results of {earlier}, which those of {source} "
+                        "would replace. Fit each into a folder of its own."
+                    )
+
+
+def describe_data_set(folder: Path, name: str, kind: str) -> None:
+    """Write the dataset_description.json of a BIDS data set that is `raw` or a `derivative`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    about = {"Name": name, "BIDSVersion": "1.11.0", "DatasetType": kind}
+    made_by = {"GeneratedBy": [{"Name": "gpukin", "Version": __version__}]}
+    write_json(folder / "dataset_description.json", about | made_by)

@@ -1,0 +1,218 @@
+"""One scan in memory, whether it came from an image or from a table."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.errors import InputError, blame
+from gpukin.core.frames import Frames
+from gpukin.core.record import Recorded
+from gpukin.forward.weights import per_frame
+from gpukin.io.sidecar import Sidecar
+from gpukin.models.mean_curves import high_binding_curve, mean_curve
+from gpukin.scan.load_options import LoadOptions
+from gpukin.scan.references import ByMask, ByName, ByTable, Region
+from gpukin.scan.regions import Regions, index_of
+from gpukin.scan.runs import Run, joined_frames, runs_within
+from gpukin.scan.scan_blood import ScanBlood
+from gpukin.scan.voxels import Voxels
+
+_APART_EARLY, _APART_LATE = 15, 200
+"""Tissues take up a tracer at rates that differ by a few fold, and later differ far more. Curves
+whose peaks are further apart than this are in different units."""
+
+
+@dataclass(frozen=True)
+class NamedCurve:
+    """The mean curve of a region, and how the region was given."""
+
+    region: Region
+    values: Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scan:
+    """A scan's decay-corrected curves, with their timing and any blood. `load_scan` makes one.
+
+    Attributes
+    ----------
+    frames : Frames
+        The timing of the frames that were kept, in minutes from injection.
+    voxels : Voxels or None
+        For an image, the curves of its voxels.
+    regions : Regions or None
+        The curves of a table, or of an image's labels.
+    blood : ScanBlood or None
+        The input function, as `blood.prepared.blood`.
+    notes : list of str
+        What the user should know about how the scan was read.
+    """
+
+    runs: list[Run]
+    options: LoadOptions
+    window: slice
+    """The frames that were kept, among those of all the runs."""
+    voxels: Voxels | None
+    regions: Regions | None
+    blood: ScanBlood | None = None
+    reference: NamedCurve | None = None
+    named_high_binding: NamedCurve | None = None
+
+    def __repr__(self) -> str:
+        parts = [self.path.name, repr(self.frames)]
+        if self.voxels:
+            parts.append(f"{len(self.voxels.curves):,} voxels")
+        if self.regions:
+            parts.append(f"{len(self.regions.names)} regions")
+        return f"Scan({', '.join(parts)})"
+
+    @property
+    def path(self) -> Path:
+        """The file of the first run."""
+        return self.runs[0].path
+
+    @property
+    def sidecar(self) -> Sidecar:
+        """The merged sidecars of the first run."""
+        return self.runs[0].sidecar
+
+    @cached_property
+    def all_frames(self) -> Frames:
+        """The timing of every frame, kept or not."""
+        return joined_frames(self.runs)
+
+    @cached_property
+    def frames(self) -> Frames:
+        return self.all_frames[self.window]
+
+    @property
+    def curves(self) -> Array:
+        """The curves of the voxels if there are any, else of the regions: (curves, frames)."""
+        source = self.voxels or self.regions
+        assert source is not None
+        return source.curves
+
+    @cached_property
+    def mean(self) -> Array:
+        """The mean of `curves`."""
+        with blame(self.path):
+            return mean_curve(self.frames, self.curves)
+
+    @cached_property
+    def high_binding(self) -> Array:
+        """The curve from which k2' and t* are estimated; see `high_binding_curve`."""
+        if self.named_high_binding:
+            return self.named_high_binding.values
+        with blame(self.path):
+            return high_binding_curve(self.frames, self.curves)
+
+    @property
+    def high_binding_source(self) -> str:
+        """Where `high_binding` came from, in words."""
+        if self.named_high_binding:
+            return self.named_high_binding.region.name
+        return f"the highest-binding {'voxels' if self.voxels else 'regions'}"
+
+    @property
+    def free_fraction(self) -> Recorded | None:
+        """The free fraction in plasma, if a sidecar states it."""
+        return self.blood.free_fraction if self.blood else None
+
+    @property
+    def inputs(self) -> dict[str, str]:
+        """The name of each file by its role. Folders are left out, as they can identify people."""
+        names = {"input": self.path.name}
+        names |= {f"run {i}": run.path.name for i, run in enumerate(self.runs[1:], 2)}
+        names["sidecar"] = ", ".join(path.name for path in self.sidecar.paths) or "none"
+        for role, source in (("mask", self.options.mask), ("labels", self.options.labels)):
+            if source:
+                names[role] = source.name
+        if self.blood:
+            names["blood"] = ", ".join(path.name for path in self.options.blood)
+        return names
+
+    @property
+    def notes(self) -> list[str]:
+        frames, window = self.frames, self.options.window
+        notes = [
+            f"A gap of {frames.gap[i] * 60:g} s before {frames.start[i]:g} min is bridged by a line."
+            for i in np.flatnonzero(frames.gap[1:]) + 1
+        ]
+        if len(notes) > 3:
+            total = frames.gap[1:].sum()
+            notes = [f"{len(notes)} gaps, {total:g} min in all, are bridged by lines."]
+        if any(np.any(run.decay[own] != 1) for run, own, _ in runs_within(self.runs, self.window)):
+            notes.append(
+                f"Decay was corrected to the injection (half-life {frames.half_life:g} min)."
+            )
+        if window and not np.allclose(window, (frames.start[0], frames.end[-1]), atol=0.5):
+            notes.append(
+                f"The frames in the window span {frames.start[0]:g} to {frames.end[-1]:g} min."
+            )
+        return [*notes, *(self.blood.notes if self.blood else ())]
+
+    def cropped(self, window: tuple[float, float]) -> "Scan":
+        """The scan with only the frames whose mid-time lies between these minutes."""
+        kept = self.frames.within(window)
+        reference, high_binding = (
+            named and replace(named, values=named.values[kept])
+            for named in (self.reference, self.named_high_binding)
+        )
+        return replace(
+            self,
+            options=replace(self.options, window=window),
+            window=slice(self.window.start + kept.start, self.window.start + kept.stop),
+            voxels=self.voxels and self.voxels.cropped(kept),
+            regions=self.regions and replace(self.regions, curves=self.regions.curves[:, kept]),
+            reference=reference,
+            named_high_binding=high_binding,
+        )
+
+    def with_regions(self, reference: Region | None, high_binding: Region | None) -> "Scan":
+        """The scan with the curves of its reference region and of its high-binding region."""
+        scan = replace(
+            self,
+            reference=self._named("--reference", reference),
+            named_high_binding=self._named("--high-binding", high_binding),
+        )
+        if scan.reference and not isinstance(reference, ByName | ByMask):
+            scan._require_same_units(scan.reference)
+        return scan
+
+    def _named(self, role: str, region: Region | None) -> NamedCurve | None:
+        if region is None:
+            return None
+        with blame(role):
+            values = self._curve_of(region)
+        missing = ~np.isfinite(values)
+        if missing.any():
+            frame = self.window.start + missing.argmax() + 1
+            raise InputError(f"{role} {region.name}: frame {frame} has no value. Fill it in.")
+        return NamedCurve(region, values)
+
+    def _curve_of(self, region: Region) -> Array:
+        if isinstance(region, ByTable):
+            return region.curve(self.runs)[self.window]
+        if not isinstance(region, ByName | ByMask):
+            return per_frame(self.all_frames, region.values, "the curve")[self.window]
+        if self.voxels:
+            return self.voxels.mean_over(self.voxels.mask_of(region), self.runs, self.window)
+        if isinstance(region, ByMask):
+            raise InputError(f"{region.name} is for an image, but {self.path} is a table of curves.")
+        assert self.regions
+        with blame(self.path):
+            return np.asarray(self.regions.curves[index_of(region.name, self.regions.names)])
+
+    def _require_same_units(self, reference: NamedCurve) -> None:
+        limit = _APART_EARLY if self.frames.has_uptake else _APART_LATE
+        if reference.values.max() > 0:
+            ratio = self.high_binding.max() / reference.values.max()
+            if not 1 / limit < ratio < limit:
+                raise InputError(
+                    f"{reference.region.name}: the scan's curves peak {ratio:.3g} times as high "
+                    "as this one, so their units seem to differ. Give the reference curve in the "
+                    "scan's units."
+                )

@@ -1,0 +1,107 @@
+"""A scan's regions: their names, their labels in an image, and their mean curves."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpukin.core.arrays import Array, spans, to_host
+from gpukin.core.errors import InputError, suggest
+from gpukin.io.nifti import Image, ImageSource
+from gpukin.io.tacs import read_label_names
+from gpukin.io.volumes import read_labels
+
+
+@dataclass(frozen=True)
+class Regions:
+    """Named curves.
+
+    Attributes
+    ----------
+    names : list of str
+    curves : ndarray, shape (regions, frames)
+        Decay-corrected means, in the scan's units.
+    """
+
+    names: list[str]
+    curves: Array
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A label image on a scan's grid."""
+
+    values: Array
+    """For every voxel, flat in the scan's order. 0 is the background."""
+    names: dict[int, str]
+    """The name of each label that occurs, in ascending order."""
+
+    @classmethod
+    def read(cls, source: ImageSource, grid: Image) -> "Labels":
+        """With the names of the lookup table beside the image, or else the labels' numbers."""
+        image = Image.of(source)
+        values = read_labels(image, grid)
+        lookup = read_label_names(image.path) if image.has_file else {}
+        present = np.unique(values[values > 0]).tolist()
+        names = {label: lookup.get(label) or str(label) for label in present}
+        if len(set(names.values())) < len(names):
+            names = {label: f"{name} ({label})" for label, name in names.items()}
+        return cls(values, names)
+
+    def voxels_named(self, text: str) -> Array:
+        """The flat mask of the labels with these names or numbers, joined by commas."""
+        names, numbers = list(self.names.values()), list(self.names)
+        chosen = []
+        for one in [text] if text in names else map(str.strip, text.split(",")):
+            is_number = one.isdecimal() and int(one) in self.names
+            chosen.append(int(one) if is_number else numbers[index_of(one, names)])
+        return np.isin(self.values, chosen)
+
+
+def index_of(name: str, names: Sequence[str]) -> int:
+    """The place of a region's name, in whatever case if that leaves no doubt."""
+    if name in names:
+        return names.index(name)
+    alike = [i for i, one in enumerate(names) if one.lower() == name.strip().lower()]
+    if len(alike) != 1:
+        raise InputError(f"there is no region or file {name!r}. {suggest(name, names)}")
+    return alike[0]
+
+
+def regional_means(curves: Array, labels: Array) -> dict[int, Array]:
+    """Average the curves of each labelled region.
+
+    Parameters
+    ----------
+    curves : ndarray, shape (..., frames)
+        The voxels' curves. One that is masked or not finite in any frame is left out.
+    labels : ndarray of int, shape (...)
+        Each voxel's region. 0 is the background.
+
+    Returns
+    -------
+    dict of int to ndarray, shape (frames,)
+        The mean curve of each label, in ascending order. It is NaN if no voxel is left.
+    """
+    curves, labels = to_host(curves), np.ma.filled(labels, 0)
+    if curves.shape[:-1] != labels.shape:
+        raise InputError(f"labels of shape {labels.shape} do not fit curves of {curves.shape}.")
+    values = np.unique(labels[labels != 0])
+    means = pooled_means([curves.reshape(labels.size, -1)], [labels.ravel()], values)
+    return dict(zip(map(int, values), means, strict=True))
+
+
+def pooled_means(curves: Sequence[Array], labels: Sequence[Array], values: Array) -> Array:
+    """As `regional_means`, over several arrays of (voxels, frames), for the ascending `values`."""
+    regions, frames = len(values), curves[0].shape[1]
+    sums, counts = np.zeros((frames, regions)), np.zeros(regions)
+    for array, label in zip(curves, labels, strict=True):
+        for span in spans(len(label), 1 << 16):
+            inside = np.flatnonzero(label[span])
+            chunk = array[span].T.take(inside, axis=1)
+            finite = np.isfinite(chunk).all(axis=0)
+            # A voxel that is left out goes to one more bin, which is dropped.
+            region = np.where(finite, np.searchsorted(values, label[span][inside]), regions)
+            counts += np.bincount(region, minlength=regions + 1)[:-1]
+            sums += [np.bincount(region, row, regions + 1)[:-1] for row in chunk]
+    return np.asarray(sums / np.where(counts, counts, np.nan)).T

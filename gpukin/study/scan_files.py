@@ -1,0 +1,93 @@
+"""Turn options that describe a whole study into those of one of its scans."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from gpukin.api.fit_options import WEIGHT_SCHEMES, FitOptions
+from gpukin.core.errors import InputError
+from gpukin.core.options import flag, option
+from gpukin.io.names import find_sidecars, is_image
+from gpukin.scan.references import ByName, ByTable, Region, named_file, region_in
+from gpukin.scan.runs import Source
+from gpukin.study.layout import Study
+
+
+@dataclass(frozen=True)
+class NameParts:
+    """Parts of the name of each scan's own file, such as `seg-gtm_dseg`."""
+
+    name: str
+
+
+def _file_or_parts(given: Any, folder: Path) -> Path | NameParts:
+    return named_file(given, folder) or NameParts(str(given))
+
+
+def _weights(given: Any, folder: Path) -> str | Path | NameParts:
+    return str(given) if given in WEIGHT_SCHEMES else _file_or_parts(given, folder)
+
+
+def _for_each_scan(name: str, read: Any) -> Any:
+    """An option of `fit` that may also give part of the name of each scan's own file."""
+    declared = FitOptions.declared()[name]
+    about = f"{declared.about} It may be part of the name of each scan's own file."
+    return option(about, declared.metavar, read=read)
+
+
+@dataclass(frozen=True)
+class StudyOptions(FitOptions):
+    """The options of `fit`, for every scan under a folder."""
+
+    mask: Any = _for_each_scan("mask", _file_or_parts)
+    labels: Any = _for_each_scan("labels", _file_or_parts)
+    weights: Any = _for_each_scan("weights", _weights)
+    derivatives: Path | None = option("Take scans from here, such as PETPrep's output.", "DIR")
+
+
+def files_of_scan(
+    runs: Sequence[Path], study: Study, options: StudyOptions, needs_blood: bool
+) -> tuple[list[Source], FitOptions]:
+    """The runs of one injection with their sidecars, and the options with that scan's own files."""
+    scan = runs[0]
+    sources = [
+        Source(run, (*find_sidecars(run, study.folders[-1]), *options.sidecar)) for run in runs
+    ]
+    found: dict[str, Any] = {
+        "weights": _own_file("weights", options.weights, scan, study),
+        "reference": _own_region(options.reference, runs, study),
+        "high_binding": _own_region(options.high_binding, runs, study),
+        "mask": None,
+        "labels": None,
+    }
+    if is_image(scan):
+        found["labels"] = _own_file("labels", options.labels, scan, study)
+        found["mask"] = _own_file("mask", options.mask, scan, study)
+        found["mask"] = found["mask"] or study.companion(scan, "desc-brain_mask")
+    if needs_blood and not options.blood:
+        found["blood"] = tuple(next(filter(None, map(study.blood, runs)), ()))
+        if not found["blood"]:
+            raise InputError(f"{scan}: found no *_blood.tsv or *_inputfunction.tsv for it.")
+    return sources, FitOptions.among(replace(options, **found))
+
+
+def _companion(scan: Path, parts: str, study: Study) -> Path | None:
+    return study.companion(scan, parts) or study.companion(scan, f"label-{parts}")
+
+
+def _own_file(name: str, given: Any, scan: Path, study: Study) -> Any:
+    if not isinstance(given, NameParts):
+        return given
+    if path := _companion(scan, given.name, study):
+        return path
+    raise InputError(f"{scan}: found no file for {flag(name)} with {given.name} in its name.")
+
+
+def _own_region(given: Region | None, runs: Sequence[Path], study: Study) -> Region | None:
+    """A name stands for the scan's file that has it, and else for a column or a label."""
+    if not (isinstance(given, ByName) and (first := _companion(runs[0], given.name, study))):
+        return given
+    if is_image(first):
+        return region_in(first)
+    return ByTable(tuple(_own_file("reference", NameParts(given.name), run, study) for run in runs))
