@@ -15,29 +15,36 @@ struct alignas(16) Draw {
     float source[FRAMES];
 };
 
-// The median of the values that are not NaN, given a range that holds it and a guess at the share
-// of them inside. Each pass counts the values up to a threshold, so nothing is moved or sorted.
+// The median of the `count` values that are not NaN, given a range from `low` to `high` that holds
+// it. Each pass counts the values up to a threshold, so nothing is moved or sorted. The threshold is
+// interpolated between the counts at the range's ends, which begin as guesses: the share
+// `share_under_low` of the values, and nine tenths. Poor guesses cost only more passes.
 template <class Value>
-DEVICE real median(Value value, int length, real count, real low, real high, float skipped) {
+DEVICE real median(Value value, int length, real count, real low, real high, float share_under_low) {
+    constexpr int MAX_PASSES = 200;
     const real rank = 0.5f * count;  // the values up to a threshold, if it splits them evenly
-    real under_low = skipped * count, up_to_high = 0.9f * count, middle = not_a_number();
+    real under_low = share_under_low * count, up_to_high = 0.9f * count;
+    real middle = not_a_number();
     mask active = count > 0.f;
-    UNROLL_BY(1) for (int pass = 0; pass < 200 && any_lane(active); ++pass) {
+    UNROLL_BY(1) for (int pass = 0; pass < MAX_PASSES && any_lane(active); ++pass) {
+        // Away from the ends, so that every pass takes at least a tenth off the range.
         const real share = clamp((rank - under_low) / (up_to_high - under_low), 0.1f, 0.9f);
         real threshold = low + share * (high - low);
         threshold = select(threshold < high, threshold, low);
-        real up_to = splat(0.f), below = splat(-3e38f), above = splat(3e38f);
+        real up_to = splat(0.f), below = splat(-HUGE_VALUE), above = splat(HUGE_VALUE);
         UNROLL_BY(4) for (int i = 0; i < length; ++i) {
             const real x = value(i);
             const mask left = x <= threshold;
             up_to += select(left, splat(1.f), splat(0.f));
-            below = larger(select(left, x, splat(-3e38f)), below);
-            above = smaller(select(left, splat(3e38f), x), above);
+            below = larger(select(left, x, splat(-HUGE_VALUE)), below);
+            above = smaller(select(left, splat(HUGE_VALUE), x), above);
         }
         const mask lower = up_to > rank;
-        high = select(lower, below, high), up_to_high = select(lower, up_to, up_to_high);
-        low = select(lower, low, above), under_low = select(lower, under_low, up_to);
-        const mask split = magnitude(up_to - rank) < 0.75f;
+        high = select(lower, below, high);
+        up_to_high = select(lower, up_to, up_to_high);
+        low = select(lower, low, above);
+        under_low = select(lower, under_low, up_to);
+        const mask split = magnitude(up_to - rank) < 0.75f;  // 0 for an even count, 0.5 for an odd
         const real found = select(up_to == rank, 0.5f * (below + above), select(lower, below, above));
         middle = select(active, found, middle);
         active = active & !split & (low < high);
@@ -81,7 +88,8 @@ KERNEL bootstrap(index_t count, index_t first_round, index_t end_round,
             UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
                 curve[f] = model(f) + draw.factor[f] * residual(int(draw.source[f]));
             }
-            const Solution solution = solve(aligned_tables(design, zero(0)), aligned(gathered)[zero(0)], curve);
+            const Solution solution =
+                solve(aligned_tables(design, zero(0)), aligned(gathered)[zero(0)], curve);
             row = scratch_row + zero(1);
             if (r < 0) {
                 fitted(aligned_tables(design, zero(1)), solution, curve);
@@ -119,11 +127,13 @@ KERNEL bootstrap(index_t count, index_t first_round, index_t end_round,
                 squares += select(x == x, x * x, splat(0.f));
             }
             const real error = square_root(squares / (used - 1.f));
-            const real reach = smaller(1.1f * error + 1e-6f * magnitude(mean), splat(1e37f));
+            // A median lies within one standard deviation of the mean, and the margins allow for
+            // rounding. Half of the values lie within twice that of the median.
+            const real half_range = smaller(1.1f * error + 1e-6f * magnitude(mean), splat(1e37f));
             const real centre = median([&](int r) { return result(j, r); }, replicates, used,
-                                       mean - reach, mean + reach, 0.1f);
+                                       mean - half_range, mean + half_range, 0.1f);
             const real deviation = median([&](int r) { return magnitude(result(j, r) - centre); },
-                                          replicates, used, splat(0.f), 2.f * reach, 0.f);
+                                          replicates, used, splat(0.f), 2.f * half_range, 0.f);
             const mask enough = used > 0.5f * replicates;
             store(errors + j * errors_row + item, select(enough, error, not_a_number()), count - item);
             store(deviations + j * deviations_row + item, select(enough, deviation, not_a_number()),

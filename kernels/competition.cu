@@ -23,21 +23,24 @@ KERNEL competition(index_t count, const float* __restrict__ items, index_t items
         real own[4];
         load(own, items + item * items_item, items_row, items_item, count - item);
         const real inflow = own[0], outflow = own[1], sites = own[2], rise = own[3];
-        const float held = shared.rival_on * shared.basal;
-        real state[3] = {splat(0.f), splat(0.f), sites * (held / (held + shared.rival_off))};
+        const float rival_binding = shared.rival_on * shared.basal;
+        const float occupancy = rival_binding / (rival_binding + shared.rival_off);  // at equilibrium
+        real state[3] = {splat(0.f), splat(0.f), sites * occupancy};
         real mean = splat(0.f);
         UNROLL_BY(1) for (int s = 0; s < int(shared.steps); ++s) {
             const Step& step = steps[s];
             real slope[3] = {}, change[3] = {};
             UNROLL for (int stage = 0; stage < 4; ++stage) {
                 const int at = (stage + 1) / 2;
-                const float weight = at == 1 ? 1.f / 3 : 1.f / 6, ahead = 0.5f * at * step.length;
-                const real free = state[0] + ahead * slope[0], bound = state[1] + ahead * slope[1];
+                const float weight = at == 1 ? 1.f / 3 : 1.f / 6;
+                const float ahead = 0.5f * at * step.length;
+                const real free = state[0] + ahead * slope[0];
+                const real bound = state[1] + ahead * slope[1];
                 const real rival = state[2] + ahead * slope[2];
-                const real open = sites - bound * shared.inverse_specific - rival;
-                slope[1] = shared.on * open * free - shared.off * bound;
+                const real vacant = sites - bound * shared.inverse_specific - rival;
+                slope[1] = shared.on * vacant * free - shared.off * bound;
                 slope[0] = inflow * step.plasma[at] - outflow * free - slope[1];
-                slope[2] = shared.rival_on * open * (shared.basal + rise * step.shape[at]) -
+                slope[2] = shared.rival_on * vacant * (shared.basal + rise * step.shape[at]) -
                            shared.rival_off * rival;
                 UNROLL for (int j = 0; j < 3; ++j) change[j] += weight * slope[j];
                 mean += weight * step.share * (free + bound);

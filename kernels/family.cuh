@@ -10,7 +10,7 @@ struct alignas(16) Family {
     float minor[FRAMES][MINOR];      // the other directions
     float series[TERMS][RANK];       // a member's coordinates
     float slopes[RANK][TERMS];       // their derivatives by position
-    float scales[TERMS][2];          // log of its length; its part along the fixed column
+    float scales[TERMS][2];          // log of its length; its fixed component
     float root_weight[FRAMES];
     float inverse_length;            // of the fixed column
     float centre, radius, shift;     // rate = exp(centre + radius * position) - shift
@@ -27,7 +27,7 @@ struct Reduced {
 struct Member {
     real unit[RANK];
     real inverse_length;
-    real lean;  // along the fixed column, per unit of `unit`
+    real fixed_component;  // what was projected out along the fixed column, on the scale of `unit`
 };
 
 // The leading directions hold nearly all of a curve, so they are subtracted explicitly. What
@@ -52,22 +52,24 @@ DEVICE real rate_at(const Family& family, real position) {
     return exponential(family.centre + family.radius * position) - family.shift;
 }
 
-// The Chebyshev polynomials. Doubling their order, instead of stepping it, keeps the chain short.
-DEVICE void chebyshev(real x, real (&powers)[TERMS]) {
-    powers[0] = splat(1.f), powers[1] = x;
+// The Chebyshev polynomials, from T(m + n) = 2 T(m) T(n) - T(n - m). Doubling their order, instead
+// of stepping it, keeps the chain of dependent operations short.
+DEVICE void chebyshev(real x, real (&polynomials)[TERMS]) {
+    polynomials[0] = splat(1.f);
+    polynomials[1] = x;
     UNROLL for (int t = 2; t < TERMS; ++t) {
-        powers[t] = 2.f * powers[t / 2] * powers[t - t / 2] - powers[t % 2];
+        polynomials[t] = 2.f * polynomials[t / 2] * polynomials[t - t / 2] - polynomials[t % 2];
     }
 }
 
 DEVICE Member member_at(const Family& family, real position) {
     Member member;
-    real powers[TERMS], scales[2];
-    chebyshev(position, powers);
-    project(family.series, powers, member.unit);
-    project(family.scales, powers, scales);
+    real polynomials[TERMS], scales[2];
+    chebyshev(position, polynomials);
+    project(family.series, polynomials, member.unit);
+    project(family.scales, polynomials, scales);
     member.inverse_length = exponential(-scales[0]);
-    member.lean = scales[1];
+    member.fixed_component = scales[1];
     return member;
 }
 
@@ -80,9 +82,9 @@ DEVICE void fitted(const OnFamily& design, const Solution& solution, real (&curv
     UNROLL for (int k = 1; k < COEFFICIENTS; k += 2) {
         const real log_rate = logarithm(solution.coefficient[k + 1] + family.shift);
         const Member member = member_at(family, (log_rate - family.centre) / family.radius);
-        const real size = solution.coefficient[k] / member.inverse_length;
-        subtract(z, -size, member.unit);
-        along += size * member.lean;
+        const real amplitude = solution.coefficient[k] / member.inverse_length;
+        subtract(z, -amplitude, member.unit);
+        along += amplitude * member.fixed_component;
     }
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
         real sum = family.leading[f][0] * along;

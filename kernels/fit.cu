@@ -16,13 +16,13 @@ KERNEL fit(index_t count, const float* __restrict__ curves, index_t curves_row,
         real curve[FRAMES];
         load(curve, curves + item * curves_item, curves_row, curves_item, count - item);
 
-        real sum = splat(0.f), size = splat(0.f);
+        real sum = splat(0.f), magnitudes = splat(0.f);
         UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
             sum += shared.weight[f] * curve[f];
-            size += shared.weight[f] * magnitude(curve[f]);
+            magnitudes += shared.weight[f] * magnitude(curve[f]);
         }
-        const mask empty = !(sum > larger(SIGNAL_SHARE * size, splat(shared.floor)));
-        const mask broken = !(size < LARGEST);
+        const mask empty = !(sum > larger(SIGNAL_SHARE * magnitudes, splat(shared.floor)));
+        const mask broken = !(magnitudes < LARGEST);
 
         if (OFFSET) UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) curve[f] -= shared.offset[f];
 

@@ -10,14 +10,18 @@ struct alignas(16) Design {
 
 DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]) {
     Solution solution{};
-    real area = splat(0.f), lowest = splat(3e38f);
-    real x[FRAMES], (&y)[FRAMES] = curve, mean_x = splat(0.f), mean_y = splat(0.f);
+    real area = splat(0.f), lowest = splat(HUGE_VALUE);
+    real x[FRAMES];
+    real(&y)[FRAMES] = curve;  // each point overwrites its own frame
+    real mean_x = splat(0.f), mean_y = splat(0.f);
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
         const real value = curve[f];
         if (design.used[f] != 0.f) {
             const real inverse = 1.f / value;
-            mean_x += x[f] = design.abscissa[f] * inverse;
-            mean_y += y[f] = area * inverse + design.rule.own[f];
+            x[f] = design.abscissa[f] * inverse;
+            mean_x += x[f];
+            y[f] = area * inverse + design.rule.own[f];
+            mean_y += y[f];
             lowest = smaller(lowest, value);
         }
         area += design.rule.carried[f] * value;

@@ -1,5 +1,6 @@
 // The member of a family that fits best:  curve = fixed * column + amplitude * member(rate).
-// Sweeps a grid, then, if REFINE, where the grid is even, finds the best rate between the winner's neighbours.
+// Sweeps a grid. If REFINE, the grid is evenly spaced, and the best rate is then found between the
+// winner's neighbours.
 // Coefficients: fixed, amplitude, rate.
 
 struct alignas(16) Design {
@@ -29,8 +30,13 @@ DEVICE real sweep(const Design& design, const Reduced& curve, real& sign) {
 }
 
 // Newton's method on the score's derivative, which float32 resolves far better than the flat top
-// of the score itself. It bisects when a step would leave the bracket. Returns who has not settled.
+// of the score itself. It bisects when a step would leave the bracket. Returns the lanes that
+// have not converged.
 DEVICE mask refine(const Design& design, const Reduced& curve, real sign, real& position) {
+    // The last step in position. A Newton step leaves an error of about its own square, and a
+    // bisection one of its own size.
+    constexpr float NEWTON_TOLERANCE = 2e-3f, BISECTION_TOLERANCE = 1e-5f;
+
     real z[RANK], slope_series[TERMS];
     UNROLL for (int j = 0; j < RANK; ++j) z[j] = select(sign < 0.f, -curve.z[j], curve.z[j]);
     project(design.family.slopes, z, slope_series);
@@ -43,19 +49,23 @@ DEVICE mask refine(const Design& design, const Reduced& curve, real sign, real& 
         real b1 = splat(0.f), b2 = b1, d1 = b1, d2 = b1;
         const real twice = 2.f * position;
         UNROLL for (int t = TERMS - 1; t > 0; --t) {
-            const real b = twice * b1 + (slope_series[t] - b2), d = twice * d1 + (2.f * b1 - d2);
-            b2 = b1, b1 = b, d2 = d1, d1 = d;
+            const real b = twice * b1 + (slope_series[t] - b2);
+            const real d = twice * d1 + (2.f * b1 - d2);
+            b2 = b1;
+            b1 = b;
+            d2 = d1;
+            d1 = d;
         }
-        const real slope = position * b1 + (slope_series[0] - b2), bend = position * d1 + (b1 - d2);
+        const real slope = position * b1 + (slope_series[0] - b2);
+        const real curvature = position * d1 + (b1 - d2);
 
         low = select(slope > 0.f, position, low);
         high = select(slope > 0.f, high, position);
-        const real newton = position - slope / bend;
-        const mask trusted = (bend < 0.f) & (newton >= low) & (newton <= high);
+        const real newton = position - slope / curvature;
+        const mask trusted = (curvature < 0.f) & (newton >= low) & (newton <= high);
         const real next = select(trusted, newton, 0.5f * (low + high));
-        // A Newton step leaves an error of about its own square.
         const mask moving = magnitude(next - position) >
-                            select(trusted, splat(2e-3f), splat(1e-5f));
+                            select(trusted, splat(NEWTON_TOLERANCE), splat(BISECTION_TOLERANCE));
         position = select(active, next, position);
         active = active & moving;
     }
@@ -78,13 +88,15 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
         real row[MEMBER];
         gather(row, gathered.members, number);
         UNROLL for (int j = 0; j < RANK; ++j) member.unit[j] = row[j];
-        member.inverse_length = row[RANK], member.lean = row[RANK + 1], position = row[RANK + 2];
+        member.inverse_length = row[RANK];
+        member.fixed_component = row[RANK + 1];
+        position = row[RANK + 2];
     }
     real score = dot(member.unit, reduced.z);
     if (NONNEGATIVE) score = larger(score, splat(0.f));
     subtract(reduced.z, score, member.unit);
 
-    solution.coefficient[0] = (reduced.fixed - score * member.lean) * family.inverse_length;
+    solution.coefficient[0] = (reduced.fixed - score * member.fixed_component) * family.inverse_length;
     solution.coefficient[1] = score * member.inverse_length;
     solution.coefficient[2] = rate_at(family, position);
     solution.rss = resolved(reduced.outside + dot(reduced.z, reduced.z), reduced.total);

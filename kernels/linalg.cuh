@@ -1,6 +1,9 @@
 // Small linear algebra on arrays of reals, whose sizes are known when compiling.
 
-// Of a shared vector, or of an item's own, with an item's vector.
+// A difference of float32 products that is under this share of them is mostly rounding.
+constexpr float CANCELLATION = 1e-6f;
+
+// The dot product of a shared vector, or of an item's own, with an item's vector.
 template <int N, class T>
 DEVICE real dot(const T (&a)[N], const real (&b)[N]) {
     real sum = splat(0.f);
@@ -24,10 +27,12 @@ DEVICE real remove_part(real (&from)[N], const real (&vector)[N], real inverse_s
 // Each column of a table, dotted with a vector. Independent sums hide the latency of any one.
 template <bool ROLLED = false, int ROWS, int N, class Vector>
 DEVICE void project(const float (&table)[ROWS][N], const Vector& vector, real (&out)[N]) {
-    constexpr int BLOCKS = (N + SUMS - 1) / SUMS, WIDTH = (N + BLOCKS - 1) / BLOCKS;
+    constexpr int BLOCKS = (N + SUMS - 1) / SUMS;
+    constexpr int WIDTH = (N + BLOCKS - 1) / BLOCKS;
     constexpr int WAYS = WIDTH > 4 ? 1 : WIDTH > 2 ? 2 : 4;  // few columns take rows in turns
     UNROLL_COLUMNS(N) for (int first = 0; first < N; first += WIDTH) {
         real sums[WAYS][WIDTH] = {};
+        // UNROLL_ROWS leaves a long loop rolled, so ROLLED passes it a large count.
         UNROLL_ROWS((ROLLED ? 1000 : ROWS)) for (int row = 0; row < ROWS; row += WAYS) {
             UNROLL for (int way = 0; way < WAYS; ++way) {
                 UNROLL for (int j = 0; j < WIDTH; ++j) {
@@ -65,7 +70,7 @@ DEVICE void project_out(const float (&basis)[FRAMES][N], real (&curve)[FRAMES], 
     }
 }
 
-// Of two curves. Three partial sums keep the multiplier busy.
+// The dot product of two curves. Three partial sums keep the multiplier busy.
 DEVICE real dot_curves(const real (&a)[FRAMES], const real (&b)[FRAMES]) {
     real sums[3] = {};
     UNROLL_FRAMES for (int f = 0; f < FRAMES; f += 3) {
@@ -84,6 +89,7 @@ DEVICE void keep(Reals& to, mask condition, const Reals& from) {
     }
 }
 
+// `gather`, from a table of one column.
 DEVICE real look_up(const float (*table)[1], real row) {
     real value[1];
     gather(value, table, row);

@@ -11,13 +11,17 @@ constexpr int PAIRS = 3;
 
 // Threefry-2x32 with 13 rounds (Salmon et al. 2011), which needs no wide multiplication.
 DEVICE void threefry(const unsigned (&key)[3], word (&a)[PAIRS], word (&b)[PAIRS]) {
-    constexpr int TURNS[] = {13, 15, 26, 6, 17, 29, 16, 24};
+    constexpr int ROTATIONS[] = {13, 15, 26, 6, 17, 29, 16, 24};
     UNROLL for (unsigned round = 0; round < 13; ++round) {
-        const unsigned injection = round / 4, turn = TURNS[round % 8];
+        const unsigned injection = round / 4;
+        const unsigned rotation = ROTATIONS[round % 8];
         UNROLL for (int k = 0; k < PAIRS; ++k) {
-            if (round % 4 == 0) a[k] += key[injection % 3], b[k] += key[(injection + 1) % 3] + injection;
+            if (round % 4 == 0) {
+                a[k] += key[injection % 3];
+                b[k] += key[(injection + 1) % 3] + injection;
+            }
             a[k] += b[k];
-            b[k] = (b[k] << turn | b[k] >> (32 - turn)) ^ a[k];
+            b[k] = (b[k] << rotation | b[k] >> (32 - rotation)) ^ a[k];
         }
     }
 }
@@ -25,8 +29,10 @@ DEVICE void threefry(const unsigned (&key)[3], word (&a)[PAIRS], word (&b)[PAIRS
 // Two independent normal values (Box and Muller). The angle's sine and cosine are Taylor series
 // over half a turn, and one more bit picks the half.
 DEVICE void normals(word a, word b, real (&values)[2]) {
-    const real radius = square_root(larger(-2.f * logarithm((to_real(a >> 1) + 0.5f) * 0x1p-31f), splat(0.f)));
-    const real angle = (to_real(b >> 8) * 0x1p-24f - 0.5f) * 3.14159265f, square = angle * angle;
+    const real radius =
+        square_root(larger(-2.f * logarithm((to_real(a >> 1) + 0.5f) * 0x1p-31f), splat(0.f)));
+    const real angle = (to_real(b >> 8) * 0x1p-24f - 0.5f) * 3.14159265f;
+    const real square = angle * angle;
     real sine = splat(1.f), cosine = splat(1.f);
     UNROLL for (int k = 5; k > 0; --k) {
         sine = 1.f - sine * (square * (1.f / (2 * k * (2 * k + 1))));
@@ -41,14 +47,18 @@ KERNEL noise(index_t count, const float* __restrict__ numbers, index_t numbers_r
              index_t curves_row) {
     const unsigned low = unsigned(shared.key[0]) | unsigned(shared.key[1]) << 16;
     const unsigned high = unsigned(shared.key[2]) | unsigned(shared.key[3]) << 16;
-    const unsigned key[] = {low, high, low ^ high ^ 0x1BD11BDAu}, stream = unsigned(shared.stream) << 10;
+    const unsigned key[] = {low, high, low ^ high ^ 0x1BD11BDAu};  // Threefry's parity constant
+    const unsigned stream = unsigned(shared.stream) << 10;         // the low bits count pairs of frames
     FOR_EACH_ITEM(item, count) {
         real number[1];
         load(number, numbers + item * numbers_item, numbers_row, numbers_item, count - item);
         // Several pairs at once: one alone is a single long chain of dependent steps.
         UNROLL_BY(1) for (int first = 0; first < FRAMES; first += 2 * PAIRS) {
             word a[PAIRS], b[PAIRS];
-            UNROLL for (int k = 0; k < PAIRS; ++k) a[k] = to_word(number[0]), b[k] = word{} + (stream + first / 2 + k);
+            UNROLL for (int k = 0; k < PAIRS; ++k) {
+                a[k] = to_word(number[0]);
+                b[k] = word{} + (stream + first / 2 + k);
+            }
             threefry(key, a, b);
             UNROLL for (int k = 0; k < PAIRS; ++k) {
                 real values[2];

@@ -7,6 +7,9 @@
 
 using index_t = long long;  // a total-body scan has more than 2^31 values
 
+// Stands for infinity: it is just under the largest float32.
+constexpr float HUGE_VALUE = 3e38f;
+
 #define PRAGMA(text) _Pragma(#text)
 #define UNROLL_FRAMES UNROLL_ROWS(FRAMES)
 
@@ -122,7 +125,8 @@ typedef int mask __attribute__((vector_size(4 * LANES)));
 typedef unsigned word __attribute__((vector_size(4 * LANES)));
 typedef float unaligned __attribute__((vector_size(4 * LANES), aligned(4)));
 
-// Flushes denormals, as the GPU does, for as long as it lives.
+// Flushes denormals, as the GPU does, for as long as it lives. The bits are x86's flush-to-zero and
+// denormals-are-zero, and ARM's flush-to-zero.
 struct FlushDenormals {
 #if defined(__SSE__)
     unsigned saved = __builtin_ia32_stmxcsr();
@@ -176,6 +180,7 @@ DEVICE real exponential(real x) {
     x = x < -87.f ? splat(-87.f) : x > 87.f ? splat(87.f) : x;
     const real shifted = x * 1.44269504f + 12582912.f;  // 1.5 * 2^23 leaves n in the low bits
     const real n = shifted - 12582912.f;
+    // ln(2) in two parts, of which the first has so few bits that its product with n is exact.
     const real r = x - n * 0.693359375f + n * 2.12194440e-4f;
     real series = splat(1.f);
     UNROLL for (int k = 7; k > 0; --k) series = 1.f + series * (r * (1.f / k));
@@ -184,8 +189,9 @@ DEVICE real exponential(real x) {
 
 // ln(2^n m) = n ln(2) + 2 atanh((m - 1) / (m + 1)) with m near 1. For positive, finite x.
 DEVICE real logarithm(real x) {
-    const mask exponent = (mask(x) - 0x3f3504f3) & ~0x7fffff;
-    const real m = real(mask(x) - exponent), s = (m - 1.f) / (m + 1.f);
+    const mask exponent = (mask(x) - 0x3f3504f3) & ~0x7fffff;  // the bits of sqrt(1/2)
+    const real m = real(mask(x) - exponent);
+    const real s = (m - 1.f) / (m + 1.f);
     real series = real{};
     UNROLL for (int k = 9; k > 0; k -= 2) series = series * (s * s) + 2.f / k;
     const real n = __builtin_convertvector(exponent >> 23, real);
@@ -283,4 +289,4 @@ DEVICE real larger(real a, real b) { return a > b ? a : b; }
 DEVICE real smaller(real a, real b) { return a < b ? a : b; }
 DEVICE real clamp(real x, float low, float high) { return smaller(larger(x, splat(low)), splat(high)); }
 DEVICE mask all_lanes() { return splat(0.f) == 0.f; }
-DEVICE mask is_finite(real x) { return magnitude(x) < 3e38f; }
+DEVICE mask is_finite(real x) { return magnitude(x) < HUGE_VALUE; }

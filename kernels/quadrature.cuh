@@ -12,7 +12,9 @@ DEVICE void invert(const Quadrature& rule, real rate, real area, real (&curve)[F
     real previous = splat(0.f);
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
         if (rule.before[f] == 0.f) {
-            previous = curve[f] = (curve[f] - rate * (area + rule.lag[f] * previous)) / (1.f + rate * rule.own[f]);
+            const real known = area + rule.lag[f] * previous;
+            curve[f] = (curve[f] - rate * known) / (1.f + rate * rule.own[f]);
+            previous = curve[f];
             area += rule.carried[f] * curve[f];
         }
     }

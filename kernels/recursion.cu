@@ -12,19 +12,27 @@ struct alignas(16) Design {
     float freedom;
 };
 
+constexpr float TOLERANCE = 2e-4f;  // of a step in log(rate), so a share of the rate
+
 struct Trial {
-    real gain, rss, downhill, gauss;
+    real gain, rss;
+    real negative_gradient, gauss_newton;  // of rss / 2, by log(rate); the second is its curvature
 };
 
 // The model is gain * forced + carried: the responses to the drive and to the integral carried in.
+// Sums of weighted products are named by their factors: f is `forced`, y is the curve less the
+// carried response, c is `change` and r is the residual.
 template <bool DERIVATIVE>
 DEVICE Trial evaluate(const Design& design, const real (&curve)[FRAMES], real area, real rate) {
     const Quadrature& rule = design.rule;
-    real forced_area = splat(0.f), carried_area = area, ff = splat(0.f), fy = ff, yy = ff;
+    real forced_area = splat(0.f), carried_area = area;
+    real ff = splat(0.f), fy = ff, yy = ff;
     UNROLL_FRAMES for (int f = FIRST; f < FRAMES; ++f) {
-        const real damp = 1.f / (1.f + rate * rule.own[f]);
-        const real loss = rate * damp, driven = design.drive[f] * damp;
-        const real forced = driven - loss * forced_area, rest = curve[f] + loss * carried_area;
+        const real scale = 1.f / (1.f + rate * rule.own[f]);
+        const real loss = rate * scale;
+        const real driven = design.drive[f] * scale;
+        const real forced = driven - loss * forced_area;
+        const real rest = curve[f] + loss * carried_area;
         // Written so that each area depends on its last value through one operation.
         const real kept = 1.f - rule.carried[f] * loss;
         forced_area = kept * forced_area + rule.carried[f] * driven;
@@ -43,22 +51,24 @@ DEVICE Trial evaluate(const Design& design, const real (&curve)[FRAMES], real ar
     real change_area = splat(0.f), fc = splat(0.f), fr = fc;
     forced_area = splat(0.f);
     UNROLL_FRAMES for (int f = FIRST; f < FRAMES; ++f) {
-        const real damp = 1.f / (1.f + rate * rule.own[f]);
-        const real forced = (design.drive[f] - rate * forced_area) * damp;
-        const real model = (trial.gain * design.drive[f] - rate * area) * damp;
-        // By log(rate), with gain / rate held: that leaves little for the gain to undo.
-        const real change = (model - rate * change_area) * damp, residual = curve[f] - model;
+        const real scale = 1.f / (1.f + rate * rule.own[f]);
+        const real forced = (design.drive[f] - rate * forced_area) * scale;
+        const real model = (trial.gain * design.drive[f] - rate * area) * scale;
+        // The model's derivative by log(rate), at constant gain / rate. That leaves only a small
+        // part along `forced` to be projected out below.
+        const real change = (model - rate * change_area) * scale;
+        const real residual = curve[f] - model;
         forced_area += rule.carried[f] * forced;
         area += rule.carried[f] * model;
         change_area += rule.carried[f] * change;
         trial.rss += design.weight[f] * residual * residual;
-        trial.downhill += design.weight[f] * change * residual;
-        trial.gauss += design.weight[f] * change * change;
+        trial.negative_gradient += design.weight[f] * change * residual;
+        trial.gauss_newton += design.weight[f] * change * change;
         fc += design.weight[f] * forced * change;
         fr += design.weight[f] * forced * residual;
     }
-    trial.downhill -= fc * (fr / ff);  // the gain's own rounding
-    trial.gauss -= fc * (fc / ff);
+    trial.negative_gradient -= fc * (fr / ff);  // the gain's own rounding
+    trial.gauss_newton -= fc * (fc / ff);
     return trial;
 }
 
@@ -66,7 +76,7 @@ DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]
     real area = splat(0.f);
     UNROLL_FRAMES for (int f = 0; f < FIRST; ++f) area += design.rule.carried[f] * curve[f];
     const float lowest = design.starts[0], highest = design.starts[STARTS - 1];
-    real position = splat(lowest), least = splat(3e38f);
+    real position = splat(lowest), least = splat(HUGE_VALUE);
     UNROLL_BY(1) for (int k = 0; k < STARTS; ++k) {
         const real start = splat(design.starts[k]);
         const real rss = evaluate<false>(design, curve, area, exponential(start)).rss;
@@ -74,28 +84,32 @@ DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]
         least = smaller(rss, least);
     }
 
-    // Secant steps, from a first by Gauss and Newton. It bisects when one would leave the bracket.
-    real low = splat(lowest), high = splat(highest), before = position, was = splat(0.f);
-    mask active = least < 3e38f;
+    // One Gauss-Newton step, then secant steps. It bisects when one would leave the bracket.
+    real low = splat(lowest), high = splat(highest);
+    real previous_position = position, previous_negative_gradient = splat(0.f);
+    mask active = least < HUGE_VALUE;
     Trial best{};
     UNROLL_BY(1) for (int iteration = 0; iteration < ITERATIONS && any_lane(active); ++iteration) {
         const Trial trial = evaluate<true>(design, curve, area, exponential(position));
         keep(best, active, trial);
-        low = select(trial.downhill > 0.f, position, low);
-        high = select(trial.downhill > 0.f, high, position);
-        const real secant = (was - trial.downhill) / (position - before);
-        const real step = trial.downhill / select(iteration ? secant > 0.f : !all_lanes(), secant, trial.gauss);
+        low = select(trial.negative_gradient > 0.f, position, low);
+        high = select(trial.negative_gradient > 0.f, high, position);
+        const real secant =
+            (previous_negative_gradient - trial.negative_gradient) / (position - previous_position);
+        const mask use_secant = iteration > 0 ? secant > 0.f : !all_lanes();
+        const real step = trial.negative_gradient / select(use_secant, secant, trial.gauss_newton);
         const real wanted = clamp(position + clamp(step, -1.f, 1.f), lowest, highest);
         const real next = select((wanted >= low) & (wanted <= high), wanted, 0.5f * (low + high));
-        active = active & (magnitude(next - position) > 2e-4f);
-        before = position, was = trial.downhill;
+        active = active & (magnitude(next - position) > TOLERANCE);
+        previous_position = position;
+        previous_negative_gradient = trial.negative_gradient;
         position = select(active, next, position);
     }
 
     real total = splat(0.f);
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) total += design.weight[f] * curve[f] * curve[f];
     Solution solution{{best.gain, exponential(position), area}, resolved(best.rss, total)};
-    flag(solution, insignificant(best.gauss, solution.rss, design.freedom), ILL_CONDITIONED);
+    flag(solution, insignificant(best.gauss_newton, solution.rss, design.freedom), ILL_CONDITIONED);
     flag(solution, (position <= lowest) | (position >= highest), AT_BOUND);
     flag(solution, active, NOT_CONVERGED);
     return solution;

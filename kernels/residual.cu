@@ -18,7 +18,8 @@ KERNEL residual(index_t count, const float* __restrict__ curves, index_t curves_
         Regression fit = regress(tables.running, curve, integral);
         const Best best = sweep(tables.running, tables.responses, aligned(gathered)->responses, factor,
                                 curve, integral, fit);
-        const real values[] = {best.gain, best.index, best.score * square_root(design.running.freedom / fit.rss)};
+        const real t = best.score * square_root(design.running.freedom / fit.rss);
+        const real values[] = {best.gain, best.index, t};
         UNROLL for (int j = 0; j < 3; ++j) store(results + j * results_row + item, values[j], count - item);
     }
 }

@@ -21,12 +21,14 @@ KERNEL scaling(index_t count, const float* __restrict__ curves, index_t curves_r
         }
         project_out(design.direction, curve, curve_along);
         project_out(design.direction, own, own_along);
-        const real y = curve_along[0], x = own_along[0], zero = splat(0.f);
+        const real y = curve_along[0], x = own_along[0];
+        const real zero = splat(0.f);
         const real xx = dot_curves(own, own), xy = dot_curves(own, curve);
 
         // Both columns, if neither coefficient is negative; else the better of them alone.
-        const real both = xy / xx, alone = larger((xy + x * y) / (xx + x * x), zero);
-        const mask free = (xx > 1e-10f * x * x) & (both >= 0.f) & (y >= both * x);
+        const real both = xy / xx;
+        const real alone = larger((xy + x * y) / (xx + x * x), zero);
+        const mask free = (xx > RESOLUTION * x * x) & (both >= 0.f) & (y >= both * x);
         const mask own_wins = alone * (xy + x * y) >= larger(y, zero) * y;
         const real a = select(free, both, select(own_wins, alone, zero));
         const real b = select(free, y - both * x, select(own_wins, zero, y));

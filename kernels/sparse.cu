@@ -18,56 +18,66 @@ struct alignas(16) Design {
 
 constexpr float UNUSED = POINTS - 1;
 
+constexpr float RIDGE = 1e-12f;    // keeps a column that depends on the others from dividing by 0
+constexpr float ROUNDING = 1e-7f;  // of a score, as a share of the residual's length
+
 struct Active {
     real column[ACTIVE], x[ACTIVE];
 };
 
 // Moves x toward the unconstrained best of the active columns, until one of them reaches 0 and
 // leaves. Gives the residual of that best, and whether it was reached.
+//
+// Gram-Schmidt gives columns = Q U, with orthogonal Q and a unit upper triangle U of overlaps. The
+// best x satisfies columns' (curve - columns x) = penalty, and so
+//     U x = (Q' curve - shift) / |q|^2,  where U' shift = penalty
 DEVICE mask advance(const float (*columns)[RANK], real penalty, mask moving, Active& set,
                     real (&residual)[RANK], mask& stalled) {
-    real q[ACTIVE][RANK], overlap[ACTIVE][ACTIVE], inverse_square[ACTIVE], push[ACTIVE], target[ACTIVE];
+    real q[ACTIVE][RANK], overlap[ACTIVE][ACTIVE], inverse_square[ACTIVE];
+    real shift[ACTIVE], target[ACTIVE];
     UNROLL_ROWS(ACTIVE) for (int k = 0; k < ACTIVE; ++k) {
         const mask used = set.column[k] != UNUSED;
         gather(q[k], columns, set.column[k]);
-        push[k] = select(used, penalty, splat(0.f));
+        shift[k] = select(used, penalty, splat(0.f));
         UNROLL_ROWS(ACTIVE) for (int i = 0; i < k; ++i) {
             overlap[i][k] = remove_part(q[k], q[i], inverse_square[i]);
-            push[k] -= overlap[i][k] * push[i];
+            shift[k] -= overlap[i][k] * shift[i];
         }
-        inverse_square[k] = select(used, 1.f / (dot(q[k], q[k]) + 1e-12f), splat(0.f));
-        target[k] = remove_part(residual, q[k], inverse_square[k]) - push[k] * inverse_square[k];
+        inverse_square[k] = select(used, 1.f / (dot(q[k], q[k]) + RIDGE), splat(0.f));
+        target[k] = remove_part(residual, q[k], inverse_square[k]) - shift[k] * inverse_square[k];
     }
-    // Once more: rounding left along these columns would look like a call for their neighbours.
+    // Once more: rounding left along these columns would make their neighbours enter.
     UNROLL for (int k = 0; k < ACTIVE; ++k) remove_part(residual, q[k], inverse_square[k]);
-    real share = splat(1.f), leaving = splat(UNUSED);
+    real step = splat(1.f), leaving = splat(UNUSED);
     UNROLL for (int k = ACTIVE - 1; k >= 0; --k) {
-        subtract(residual, -push[k] * inverse_square[k], q[k]);
+        subtract(residual, -shift[k] * inverse_square[k], q[k]);
         UNROLL for (int i = 0; i < k; ++i) target[i] -= overlap[i][k] * target[k];
-        const real room = set.x[k] / (set.x[k] - target[k]);
-        const mask first = (target[k] < 0.f) & (room < share);
-        share = select(first, room, share);
+        const real limit = set.x[k] / (set.x[k] - target[k]);
+        const mask first = (target[k] < 0.f) & (limit < step);
+        step = select(first, limit, step);
         leaving = select(first, set.column[k], leaving);
     }
     UNROLL for (int k = 0; k < ACTIVE; ++k) {
         const mask leaves = moving & (set.column[k] == leaving);
-        const real x = larger(set.x[k] + share * (target[k] - set.x[k]), splat(0.f));
+        const real x = larger(set.x[k] + step * (target[k] - set.x[k]), splat(0.f));
         set.x[k] = select(leaves, splat(0.f), select(moving, x, set.x[k]));
         set.column[k] = select(leaves, splat(UNUSED), set.column[k]);
     }
-    stalled = share == 0.f;  // the column that just entered left again: only rounding invited it
+    stalled = step == 0.f;  // the column that just entered left again: only rounding invited it
     return leaving == UNUSED;
 }
 
-// Solves at one penalty. Returns who has not settled, for want of steps or of room for a column.
+// Solves at one penalty. Returns the lanes that ran out of steps, or of places for a column.
 DEVICE mask settle(const float (*columns)[RANK], const float (*gathered)[RANK], const real (&z)[RANK],
                    real penalty, Active& set) {
-    mask moving = all_lanes(), full = !moving, stalled;
+    mask moving = all_lanes(), full = !moving;
+    mask stalled;
     UNROLL_BY(1) for (int step = 0; step < STEPS && any_lane(moving); ++step) {
         real residual[RANK], entering = splat(UNUSED);
         UNROLL for (int j = 0; j < RANK; ++j) residual[j] = z[j];
         const mask reached = advance(gathered, penalty, moving, set, residual, stalled);
-        real best = penalty + 1e-7f * square_root(dot(residual, residual));
+        // The column that breaks the optimality condition, score <= penalty, by most enters.
+        real best = penalty + ROUNDING * square_root(dot(residual, residual));
         UNROLL_BY(4) for (int k = 0; k < POINTS - 1; ++k) {
             const real score = dot(columns[k], residual);
             entering = select(score > best, splat(k), entering);
@@ -108,7 +118,8 @@ DEVICE real misfit(const float (*columns)[RANK], const Active& set, const real (
 DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve)[FRAMES]) {
     constexpr int ALL = FOLDS - 1;
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) curve[f] *= design.root_weight[f];
-    const real total = dot_curves(curve, curve), length = square_root(total);
+    const real total = dot_curves(curve, curve);
+    const real length = square_root(total);
     // Slots, as the folds' coordinates are indexed at run time, and the curve can then go.
     SLOTS(coordinates, FOLDS * RANK);
     SLOTS(errors, PENALTIES);
@@ -125,9 +136,12 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
     real chosen = splat(design.penalties[0]);
     for (int level = 0; level < PENALTIES; ++level) errors[level] = splat(0.f);
     UNROLL_BY(1) for (int fold = 0; fold < FOLDS; ++fold) {
-        UNROLL for (int k = 0; k < ACTIVE; ++k) set.column[k] = splat(UNUSED), set.x[k] = splat(0.f);
+        UNROLL for (int k = 0; k < ACTIVE; ++k) {
+            set.column[k] = splat(UNUSED);
+            set.x[k] = splat(0.f);
+        }
         UNROLL for (int j = 0; j < RANK; ++j) z[j] = coordinates[fold * RANK + j];
-        real least = splat(3e38f);
+        real least = splat(HUGE_VALUE);
         UNROLL_BY(1) for (int level = 0; level < PENALTIES; ++level) {
             chosen = select(errors[level] < least, splat(design.penalties[level]), chosen);
             least = smaller(errors[level], least);
@@ -135,11 +149,12 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
         UNROLL_BY(1) for (int level = 0; level < PENALTIES; ++level) {
             real penalty = splat(design.shares[fold] * design.penalties[level]);
             if (fold == ALL) penalty = larger(penalty, chosen);
-            const mask unsettled = settle(design.columns[fold], gathered.columns[fold], z, penalty, set);
-            solution.status = select(unsettled, splat(NOT_CONVERGED), splat(OK));
+            const mask unconverged = settle(design.columns[fold], gathered.columns[fold], z, penalty, set);
+            solution.status = select(unconverged, splat(NOT_CONVERGED), splat(OK));
             // What is held out is all the frames, less those trained on.
             UNROLL for (int j = 0; j < RANK; ++j) whole[j] = coordinates[ALL * RANK + j];
-            errors[level] += misfit(gathered.columns[ALL], set, whole) - misfit(gathered.columns[fold], set, z);
+            errors[level] += misfit(gathered.columns[ALL], set, whole) -
+                             misfit(gathered.columns[fold], set, z);
         }
     }
 

@@ -12,7 +12,8 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
     real factor[LAST], integral[FRAMES], labels[LABELS];
     UNROLL_ROWS(LAST) for (int f = 0; f < LAST; ++f) factor[f] = curve[ONSET + f];
     Regression fit = regress(design.running, curve, integral);
-    const Best best = sweep(design.running, design.responses, gathered.responses, factor, curve, integral, fit);
+    const Best best =
+        sweep(design.running, design.responses, gathered.responses, factor, curve, integral, fit);
 
     Solution solution{};
     report(design.running, fit, solution);

@@ -1,6 +1,10 @@
 // Adds to the regression of running.cuh the best of a library of columns:
 //     ... - gain * integral(factor * response),  with gain >= 0
 // Responses are 0 until the LAST frames, and the sweep reads only those.
+//
+// No regression is repeated. If c is the part of a new column that is orthogonal to the shared
+// columns and to the integral, and r is the residual so far, then gain = -c . r / |c|^2, and the
+// rss falls by (c . r)^2 / |c|^2.
 
 struct alignas(16) Responses {
     // For each of the LAST frames in turn: its weighted share in its own integral, then in later ones.
@@ -15,11 +19,13 @@ struct Best {
 };
 
 // Ranks the responses by sums of squares, which cancel a little.
-DEVICE real best_response(const Running& design, const Responses& responses, const real (&factor)[LAST],
-                          const real (&residual)[FRAMES], const real (&integral)[FRAMES], real inverse_spread) {
-    real best = splat(-3e38f), index = splat(0.f);
+DEVICE real best_response(const Running& design, const Responses& responses,
+                          const real (&factor)[LAST], const real (&residual)[FRAMES],
+                          const real (&integral)[FRAMES], real inverse_squares) {
+    real best = splat(-HUGE_VALUE), index = splat(0.f);
     UNROLL_BY(1) for (int k = 0; k < RESPONSES; ++k) {
-        real area = splat(0.f), squares = area, on_integral = area, on_residual = area, along[COLUMNS] = {};
+        real area = splat(0.f), squares = area, on_integral = area, on_residual = area;
+        real along[COLUMNS] = {};
         UNROLL_ROWS(LAST) for (int f = 0; f < LAST; ++f) {
             const real column = design.root_weight[ONSET + f] * area + responses.shares[k][2 * f] * factor[f];
             area += responses.shares[k][2 * f + 1] * factor[f];
@@ -28,8 +34,11 @@ DEVICE real best_response(const Running& design, const Responses& responses, con
             on_residual += column * residual[ONSET + f];
             UNROLL for (int j = 0; j < COLUMNS; ++j) along[j] += design.basis[ONSET + f][j] * column;
         }
-        const real beyond = squares - dot(along, along) - on_integral * inverse_spread * on_integral;
-        const real merit = -on_residual / larger(beyond, 1e-6f * squares) * magnitude(on_residual);
+        const real orthogonal_squares =
+            squares - dot(along, along) - on_integral * inverse_squares * on_integral;
+        // What the column explains, with the sign of its gain.
+        const real merit =
+            -on_residual / larger(orthogonal_squares, CANCELLATION * squares) * magnitude(on_residual);
         index = select(merit > best, splat(k), index);
         best = larger(merit, best);
     }
@@ -40,9 +49,11 @@ DEVICE real best_response(const Running& design, const Responses& responses, con
 DEVICE Best sweep(const Running& design, const Responses& responses, const Responses& gathered,
                   const real (&factor)[LAST], const real (&residual)[FRAMES], real (&integral)[FRAMES],
                   Regression& fit) {
-    const real inverse_spread = 1.f / fit.spread;
-    const real index = best_response(design, responses, factor, residual, integral, inverse_spread);
-    real shares[SHARES], own[LAST], along[COLUMNS] = {}, area = splat(0.f), share = area;
+    const real inverse_squares = 1.f / fit.integral_squares;
+    const real index = best_response(design, responses, factor, residual, integral, inverse_squares);
+    real shares[SHARES], own[LAST], along[COLUMNS] = {};
+    real area = splat(0.f);
+    real share = splat(0.f);  // the column's coefficient in a regression on the integral
     gather(shares, gathered.shares, index);
     UNROLL_ROWS(LAST) for (int f = 0; f < LAST; ++f) {
         own[f] = design.root_weight[ONSET + f] * area + shares[2 * f] * factor[f];
@@ -50,20 +61,21 @@ DEVICE Best sweep(const Running& design, const Responses& responses, const Respo
         share += own[f] * integral[ONSET + f];
         UNROLL for (int j = 0; j < COLUMNS; ++j) along[j] += design.basis[ONSET + f][j] * own[f];
     }
-    share *= inverse_spread;
+    share *= inverse_squares;
     real(&column)[FRAMES] = integral;  // which is used up here
-    real beyond = splat(0.f), overlap = beyond, rss = beyond;
+    real orthogonal_squares = splat(0.f), overlap = splat(0.f), rss = splat(0.f);
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
-        column[f] = (f < ONSET ? splat(0.f) : own[f - ONSET]) - share * integral[f] - dot(design.basis[f], along);
-        beyond += column[f] * column[f];
+        column[f] = (f < ONSET ? splat(0.f) : own[f - ONSET]) -
+                    share * integral[f] - dot(design.basis[f], along);
+        orthogonal_squares += column[f] * column[f];
         overlap += column[f] * residual[f];
     }
-    const real gain = larger(-overlap / beyond, splat(0.f));
+    const real gain = larger(-overlap / orthogonal_squares, splat(0.f));
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
         rss += (residual[f] + gain * column[f]) * (residual[f] + gain * column[f]);
     }
     fit.rate -= gain * share;
     UNROLL for (int j = 0; j < COLUMNS; ++j) fit.along[j] += gain * along[j];
     fit.rss = resolved(rss, dot(fit.along, fit.along));
-    return {index, gain, -overlap / square_root(beyond)};
+    return {index, gain, -overlap / square_root(orthogonal_squares)};
 }

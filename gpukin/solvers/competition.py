@@ -21,14 +21,15 @@ def competition_task(
 
     An item is inflow, outflow, sites and rise. Gives the mean in each frame (start, end).
     """
-    (start, end), length = frames, np.diff(times)
+    start, end = frames
+    length = np.diff(times)
     stages = times[:-1, None] + np.outer(length, [0, 0.5, 1])
     frame = np.minimum(np.searchsorted(end, stages[:, 1]), len(end) - 1)
     steps = {
         "plasma": plasma(stages),
         "shape": shape(stages),
         "length": length,
-        "share": (stages[:, 1] > start[frame]) * length / (end - start)[frame],
+        "share": np.where(stages[:, 1] > start[frame], length / (end - start)[frame], 0),
         "ends": np.where(times[1:] == end[frame], frame, -1),
     }
     text = kernel_text("competition.cu")
@@ -36,16 +37,19 @@ def competition_task(
         pack(text, "Shared", {**constants, "steps": len(length)}, {}),
         pack(text, "Step", steps, {}, many=True),
     ]
-    on, off, inverse_specific, rival_on, rival_off, basal = map(
-        constants.__getitem__, ("on", "off", "inverse_specific", "rival_on", "rival_off", "basal")
-    )
+    on, off = constants["on"], constants["off"]
+    rival_on, rival_off = constants["rival_on"], constants["rival_off"]
+    inverse_specific = constants["inverse_specific"]
+    basal = constants["basal"]
 
     def twin(items: Array) -> list[Array]:
         inflow, outflow, sites, rise = items
         state = np.outer([0, 0, rival_on * basal / (rival_on * basal + rival_off)], sites)
-        means, slope = np.zeros((len(end), len(sites))), np.zeros_like(state)
+        means = np.zeros((len(end), len(sites)))
+        slope = np.zeros_like(state)
         for s, dt in enumerate(length):
             change = np.zeros_like(state)
+            # The four Runge-Kutta stages, each at the step's start (0), middle (1) or end (2).
             for at, weight in ((0, 1 / 6), (1, 1 / 3), (1, 1 / 3), (2, 1 / 6)):
                 free, bound, rival = state + at * dt / 2 * slope
                 vacant = sites - bound * inverse_specific - rival
@@ -59,5 +63,6 @@ def competition_task(
             state += dt * change
         return [means]
 
-    kernel, output = Kernel.assemble(text, {"FRAMES": 1}), Output((len(end),))
+    kernel = Kernel.assemble(text, {"FRAMES": 1})
+    output = Output((len(end),))
     return Task(kernel, shared, [output], twin, effort=5.0 * len(length), twin_copies=4)

@@ -1,6 +1,7 @@
-"""One or two non-negative members, at any rates. Twin of kernels/descent.cu, which explains it.
+"""One or two non-negative members, at any rates. Twin of kernels/descent.cu.
 
-Here curves lie along the first axis, so that each step is a batch of small matrix products.
+That file derives the gradient, the Hessian and the damping. Here curves lie along the first axis,
+so that each step is a batch of small matrix products.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -14,44 +15,92 @@ from gpukin.solvers.family import Family, FamilySolver
 from gpukin.solvers.pair import Grid
 from gpukin.solvers.solver import Solution, insignificant, resolved
 
-_POINTS = 24
+_POINTS = 24  # in the grid from which a search starts
 _ITERATIONS = 60
+
+# As in the kernel, which says what each is for.
+_FIRST_RADIUS = 1.5
+_LARGEST_RADIUS = 3
+_GROWTH = 3
+_SHRINKAGE = 0.4
+_MIN_SINE_SQUARED = 1e-6
+_TINY = 1e-30
+
+# A search ends when a step promises less than this share of the rss, plus this amount. In float64
+# that can be far stricter than the kernel's rule, so the twin shows the kernel's error.
+_RELATIVE_TOLERANCE = 1e-10
+_ABSOLUTE_TOLERANCE = 1e-20
+_RIDGE = 1e-14  # keeps the Gram matrix of two equal members invertible
 
 
 @dataclass
 class _Point:
-    """Arrays of (curves,), (curves, members) or (curves, members, members)."""
+    """The fit at given positions; see the kernel's `struct Point`.
+
+    Arrays are (curves,), (curves, members) or (curves, members, members).
+    """
 
     position: Array
-    size: Array
+    amplitude: Array
     fixed: Array
-    held: Array
+    fixed_at_bound: Array
     rss: Array
-    downhill: Array
-    gauss: Array
+    negative_gradient: Array
+    gauss_newton: Array
     hessian: Array
-    unsettled: Array
+    unconverged: Array
 
     def keep(self, index: Array, other: "_Point", chosen: Array) -> None:
+        """Overwrite the curves at `index` with the `chosen` ones of `other`."""
         for field in fields(self):
             getattr(self, field.name)[index] = getattr(other, field.name)[chosen]
 
 
 class Descent(FamilySolver):
-    """The fixed column's multiple stays in 0 to 1. If `pinned`, one rate stays at 0."""
+    """The best fit by one or two members of a family, at any rates in its range.
+
+    It minimises the weighted squares of the residual of ::
+
+        curve = fixed * column + sum(amplitude * member(rate))
+
+    with every amplitude >= 0 and 0 <= fixed <= 1, by variable projection and damped Newton steps.
+
+    Parameters
+    ----------
+    family : Family
+        The members, the weights, and the fixed column if there is one.
+    members : int
+        1 or 2.
+    pinned : bool
+        Whether the first of two rates stays at 0. The family's rates must then begin at 0.
+
+    Notes
+    -----
+    The coefficients are `fixed` (0 if there is no such column), and then the amplitude and the rate
+    of each member. Where a second member does not improve the fit, one amplitude is 0.
+    """
 
     files = ("family.cuh", "pairs.cuh", "descent.cu")
 
     def __init__(self, family: Family, members: int, pinned: bool = False) -> None:
-        super().__init__(family, 2 * members - pinned)
-        self._members, self._pinned = members, pinned
+        self._first_free = 1 if pinned else 0  # the first member whose rate is searched
+        super().__init__(family, 2 * members - self._first_free)
+        self._members = members
+        self._pinned = pinned
         self.effort = 1400 if members == 2 else 300
         self._grid = Grid(family, np.linspace(-1, 1, _POINTS), pinned)
+
+        # Series of a member's coordinates and fixed component, and of their first two derivatives.
         values = np.column_stack([family.series, family.scales[:, 1]])
         self._series = [np.pad(chebyshev.chebder(values, n), ((0, n), (0, 0))) for n in range(3)]
-        own = [series[:, : None if family.has_fixed else -1] for series in self._series]
-        self.tables = family.tables(self.freedom) | self._grid.tables
-        self.tables |= {"values": own[0], "firsts": own[1], "seconds": own[2].T}
+        needed = slice(None) if family.has_fixed else slice(-1)
+        self.tables = {
+            **family.tables(self.freedom),
+            **self._grid.tables,
+            "values": self._series[0][:, needed],
+            "first_derivatives": self._series[1][:, needed],
+            "second_derivatives": self._series[2][:, needed].T,
+        }
         self.switches = {
             "COEFFICIENTS": 1 + 2 * members,
             "MEMBERS": members,
@@ -61,122 +110,171 @@ class Descent(FamilySolver):
         }
 
     def solve(self, curves: Array) -> Solution:
-        family, reduced = self.family, self.family.reduce(np.nan_to_num(curves, posinf=0, neginf=0))
+        family = self.family
+        reduced = family.reduce(np.nan_to_num(curves, posinf=0, neginf=0))
         length = np.sqrt(np.where(reduced.total > 0, reduced.total, 1))
-        ceiling = np.full(len(length), 1 / (family.inverse_length or np.inf))
-        scaled = (np.vstack([reduced.z, reduced.fixed, ceiling]) / length).T
+        fixed_limit = np.full(len(length), 1 / family.inverse_length if family.has_fixed else 0.0)
+        # The search takes a row for each curve, as the kernel's `struct Scaled`.
+        scaled = (np.vstack([reduced.z, reduced.fixed, fixed_limit]) / length).T
         starts = [self._grid.best_pair(reduced)[0].T] if self._members == 2 else []
         point = self._search(scaled, starts)
 
         rss = resolved(reduced.outside + reduced.total * np.minimum(point.rss, 1), reduced.total)
         rate = np.maximum(family.rates.at(point.position), 0)
-        rate[:, : self._pinned] = 0
-        amplitude = length[:, None] * point.size
-        amplitude *= family.member_at(point.position.ravel())[1].reshape(rate.shape)
+        if self._pinned:
+            rate[:, 0] = 0
+        _, inverse_lengths, _ = family.member_at(point.position.ravel())
+        amplitude = length[:, None] * point.amplitude * inverse_lengths.reshape(rate.shape)
         members = np.stack([amplitude, rate], axis=-1).reshape(len(rss), -1).T
         solution = Solution(np.vstack([point.fixed * length * family.inverse_length, members]), rss)
 
-        free = slice(self._pinned, None)
-        curvature = np.diagonal(point.gauss, axis1=1, axis2=2)
-        if self._members == 2 and not self._pinned:
-            curvature = curvature - point.gauss[:, 0, 1:] ** 2 / (curvature[:, ::-1] + 1e-30)
-        distance = rate / (family.rates.radius * (rate + family.rates.shift))
-        explains = reduced.total * (curvature * distance**2)[:, free].min(axis=1)
-        unsure = insignificant(np.minimum(explains, reduced.total - rss), rss, self.freedom)
-        bounded = (np.abs(point.position[:, free]) >= 1).any(1) | (amplitude <= 0).any(1)
-        solution.flag(unsure, Status.ILL_CONDITIONED)
-        solution.flag(bounded | point.held, Status.AT_BOUND)
-        solution.flag(point.unsettled, Status.NOT_CONVERGED)
+        by_rates = reduced.total * self._explained_by_rates(point, rate)
+        undetermined = insignificant(np.minimum(by_rates, reduced.total - rss), rss, self.freedom)
+        rate_at_bound = (np.abs(point.position[:, self._first_free :]) >= 1).any(axis=1)
+        amplitude_at_bound = (amplitude <= 0).any(axis=1)
+        solution.flag(undetermined, Status.ILL_CONDITIONED)
+        solution.flag(rate_at_bound | amplitude_at_bound | point.fixed_at_bound, Status.AT_BOUND)
+        solution.flag(point.unconverged, Status.NOT_CONVERGED)
         return solution
 
+    def _explained_by_rates(self, point: _Point, rate: Array) -> Array:
+        """For a Wald test: how much the rss would rise if the least certain rate were 0."""
+        rates = self.family.rates
+        curvature = np.diagonal(point.gauss_newton, axis1=1, axis2=2)
+        if self._members == 2 and not self._pinned:  # let the other rate adjust
+            off_diagonal = point.gauss_newton[:, 0, 1:]
+            curvature = curvature - off_diagonal**2 / (curvature[:, ::-1] + _TINY)
+        distance = rate / (rates.radius * (rate + rates.shift))
+        return np.asarray((curvature * distance**2)[:, self._first_free :].min(axis=1))
+
     def _search(self, curves: Array, starts: list[Array]) -> _Point:
-        start = self._grid.places[np.argmax(curves[:, :-2] @ self._grid.members, axis=1)]
+        """The best single member, or a pair if that is better by more than float32's rounding."""
+        start = self._grid.positions[np.argmax(curves[:, :-2] @ self._grid.members, axis=1)]
         single = self._descend(curves, start[:, None])
         if self._members == 1:
             return single
         partner = -np.ones(len(curves)) if self._pinned else self._best_partner(curves, single)
-        slot = np.where(self._pinned & (single.position <= -1), [1, 0], [0, 1])
-        best = replace(
-            single,
-            position=single.position.repeat(2, axis=1),
-            size=single.size * slot,
-            downhill=single.downhill * slot,
-            gauss=single.gauss * [[0, 0], [0, 1]],
-            hessian=single.hessian * [[0, 0], [0, 1]],
-        )
+        best = self._as_pair(single)
         for start in [*starts, np.sort(np.column_stack([single.position, partner]))]:
             pair = self._descend(curves, start)
+            # The margin is the kernel's `rounding`.
             better = pair.rss < best.rss - 4e-7 * np.sqrt(np.minimum(best.rss, 1)) - 1e-13
             best.keep(better, pair, better)
         return best
 
+    def _as_pair(self, single: _Point) -> _Point:
+        """A single member as the second of a pair, or as the first if it is at the pinned rate."""
+        is_pinned = self._pinned & (single.position <= -1)
+        in_use = np.hstack([is_pinned, ~is_pinned])
+        padding = ((0, 0), (1, 0), (1, 0))
+        return replace(
+            single,
+            position=single.position.repeat(2, axis=1),
+            amplitude=single.amplitude * in_use,
+            negative_gradient=single.negative_gradient * in_use,
+            gauss_newton=np.pad(single.gauss_newton, padding),
+            hessian=np.pad(single.hessian, padding),
+        )
+
     def _descend(self, curves: Array, start: Array) -> _Point:
+        """The local minimum from each start."""
         point = self._evaluate(curves, start)
-        active, reach = np.flatnonzero(np.isfinite(point.rss)), np.full(len(curves), 1.5)
+        active = np.flatnonzero(np.isfinite(point.rss))
+        trust_radius = np.full(len(curves), _FIRST_RADIUS)
         for _ in range(_ITERATIONS):
-            step = self._newton_step(point, active, reach[active])
-            moving = (
-                np.sum(step * point.downhill[active], axis=1) > 1e-10 * point.rss[active] + 1e-20
-            )
+            step = self._newton_step(point, active, trust_radius[active])
+            predicted_fall = np.sum(step * point.negative_gradient[active], axis=1)
+            moving = predicted_fall > _RELATIVE_TOLERANCE * point.rss[active] + _ABSOLUTE_TOLERANCE
             active, step = active[moving], step[moving]
             if not active.size:
                 break
             trial = self._evaluate(curves[active], np.clip(point.position[active] + step, -1, 1))
             better = trial.rss < point.rss[active]
             point.keep(active[better], trial, better)
-            shorter = 0.4 * np.linalg.norm(step, axis=1)
-            reach[active] = np.where(better, np.minimum(3 * reach[active], 3), shorter)
-        point.unsettled[active] = True
+            grown = np.minimum(_GROWTH * trust_radius[active], _LARGEST_RADIUS)
+            shrunk = _SHRINKAGE * np.linalg.norm(step, axis=1)
+            trust_radius[active] = np.where(better, grown, shrunk)
+        point.unconverged[active] = True
         return point
 
-    def _newton_step(self, point: _Point, index: Array, reach: Array) -> Array:
-        position, downhill = point.position[index], point.downhill[index]
-        moves = (np.abs(position) < 1) | (position * downhill <= 0)
-        moves[:, :-1] &= not self._pinned
-        downhill, identity = downhill * moves, np.eye(position.shape[1])
-        hessian = np.where(moves[:, :, None] & moves[:, None], point.hessian[index], identity)
-        levels, axes = np.linalg.eigh(hessian)
-        damping = np.linalg.norm(downhill, axis=1) / reach + np.maximum(-levels[:, 0], 0)
-        along = np.einsum("nki,nk->ni", axes, downhill) / (levels + damping[:, None] + 1e-300)
-        return np.asarray(np.einsum("nki,ni->nk", axes, along))
+    def _newton_step(self, point: _Point, index: Array, trust_radius: Array) -> Array:
+        """Solves (hessian + damping I) step = -gradient, in the Hessian's eigenvectors."""
+        position = point.position[index]
+        g = point.negative_gradient[index]
+        # A position that is pushed against its bound gets a row of the identity, and so no step.
+        moves = (np.abs(position) < 1) | (position * g <= 0)
+        if self._pinned:
+            moves[:, :-1] = False
+        g = g * moves
+        both_move = moves[:, :, None] & moves[:, None]
+        hessian = np.where(both_move, point.hessian[index], np.eye(position.shape[1]))
+
+        eigenvalues, eigenvectors = np.linalg.eigh(hessian)
+        damping = np.linalg.norm(g, axis=1) / trust_radius + np.maximum(-eigenvalues[:, 0], 0)
+        damped = eigenvalues + damping[:, None] + 1e-300  # so that g = 0 gives a step of 0
+        along = np.einsum("nki,nk->ni", eigenvectors, g) / damped
+        return np.asarray(np.einsum("nki,ni->nk", eigenvectors, along))
 
     def _evaluate(self, curves: Array, position: Array) -> _Point:
-        columns, slopes, bends = self._members_at(position)
-        free = _inverse_gram(columns[..., :-1]) @ columns[..., :-1] @ curves[:, :-2, None]
-        wanted = curves[:, -2] - np.sum(free[..., 0] * columns[..., -1], axis=1)
-        fixed = np.clip(wanted, 0, curves[:, -1])
-        held = (fixed != wanted) & self.family.has_fixed
-        for vectors in (columns, slopes):
-            vectors[..., -1] *= held[:, None]
-        target = np.column_stack([curves[:, :-2], held * (curves[:, -2] - fixed)])[:, None]
+        """The best amplitudes at these positions, the rss, and its derivatives."""
+        z, fixed_coordinate, fixed_limit = curves[:, :-2], curves[:, -2], curves[:, -1]
+        columns, slopes, curvatures = self._members_at(position)
+
+        # While its coefficient is free, the fixed column fits the last coordinate exactly. At a
+        # bound, what it leaves of that coordinate is one more row to fit.
+        free = _inverse_gram(columns[..., :-1]) @ columns[..., :-1] @ z[..., None]
+        unbounded = fixed_coordinate - np.sum(free[..., 0] * columns[..., -1], axis=1)
+        fixed = np.clip(unbounded, 0, fixed_limit)
+        at_bound = (fixed != unbounded) & self.family.has_fixed
+        columns[~at_bound, :, -1] = 0
+        slopes[~at_bound, :, -1] = 0
+        target = np.column_stack([z, np.where(at_bound, fixed_coordinate - fixed, 0)])[:, None]
 
         inverse = _inverse_gram(columns)
-        size = (inverse @ columns @ target.mT)[..., 0]
-        residual = target - size[:, None] @ columns
-        slopes = size[..., None] * (slopes - slopes @ columns.mT @ inverse @ columns)
-        gauss = slopes @ slopes.mT
-        bend = -size[..., None] * (bends @ residual.mT) * np.eye(position.shape[1])
-        allowed = (size > 0).all(axis=1) & (inverse[:, -1, -1] < 1e6)
-        rss = np.where(allowed, np.sum(residual[:, 0] ** 2, axis=1), np.inf)
-        downhill, size = (slopes @ residual.mT)[..., 0], size * allowed[:, None]
-        return _Point(position, size, fixed, held, rss, downhill, gauss, gauss + bend, held & False)
+        amplitude = (inverse @ columns @ target.mT)[..., 0]
+        residual = target - amplitude[:, None] @ columns
+        jacobian = amplitude[..., None] * (slopes - slopes @ columns.mT @ inverse @ columns)
+        gauss_newton = jacobian @ jacobian.mT
+        identity = np.eye(position.shape[1])
+        second_order = -amplitude[..., None] * (curvatures @ residual.mT) * identity
+        feasible = (amplitude > 0).all(axis=1) & (inverse[:, -1, -1] < 1 / _MIN_SINE_SQUARED)
+        return _Point(
+            position=position,
+            amplitude=amplitude * feasible[:, None],
+            fixed=fixed,
+            fixed_at_bound=at_bound,
+            rss=np.where(feasible, np.sum(residual[:, 0] ** 2, axis=1), np.inf),
+            negative_gradient=(jacobian @ residual.mT)[..., 0],
+            gauss_newton=gauss_newton,
+            hessian=gauss_newton + second_order,
+            unconverged=np.zeros(len(curves), bool),
+        )
 
     def _best_partner(self, curves: Array, single: _Point) -> Array:
+        """The position of the grid's member that lowers a single member's rss most.
+
+        The single member may shift as well, so its slope is projected out with it.
+        """
+        z, fixed_coordinate = curves[:, :-2], curves[:, -2]
         column, slope, _ = self._members_at(single.position)
-        mask = np.column_stack([np.ones_like(curves[:, :-2]), single.held])[:, None]
-        room = mask * np.concatenate([column, slope * (np.abs(single.position) < 1)[..., None]], 1)
-        target = mask * np.column_stack([curves[:, :-2], curves[:, -2] - single.fixed])[:, None]
-        members = mask * np.vstack([self._grid.members, self._grid.leans]).T
-        members -= members @ room.mT @ _inverse_gram(room) @ room
+        slope[np.abs(single.position) >= 1] = 0
+        in_use = np.column_stack([np.ones_like(z), single.fixed_at_bound])[:, None]
+        tangent = in_use * np.concatenate([column, slope], axis=1)
+        target = in_use * np.column_stack([z, fixed_coordinate - single.fixed])[:, None]
+        members = in_use * np.vstack([self._grid.members, self._grid.fixed_components]).T
+        members -= members @ tangent.mT @ _inverse_gram(tangent) @ tangent
         along = np.maximum((members @ target.mT)[..., 0], 0)
-        helps = along**2 / (np.sum(members**2, axis=2) + 1e-6)
-        return np.asarray(self._grid.places[np.argmax(helps, axis=1)])
+        explained = along**2 / (np.sum(members**2, axis=2) + _MIN_SINE_SQUARED)
+        return np.asarray(self._grid.positions[np.argmax(explained, axis=1)])
 
     def _members_at(self, position: Array) -> list[Array]:
-        """Coordinates and lean (curves, members, rank + 1), and their first two derivatives."""
-        powers = chebyshev.chebvander(position, len(self._series[0]) - 1)
-        return [powers @ series for series in self._series]
+        """Members, and their first two derivatives, each as (curves, members, rank + 1).
+
+        The last coordinate is the fixed component.
+        """
+        polynomials = chebyshev.chebvander(position, len(self._series[0]) - 1)
+        return [polynomials @ series for series in self._series]
 
 
 def _inverse_gram(rows: Array) -> Array:
-    return np.linalg.inv(rows @ rows.mT + 1e-14 * np.eye(rows.shape[1]))
+    return np.linalg.inv(rows @ rows.mT + _RIDGE * np.eye(rows.shape[1]))

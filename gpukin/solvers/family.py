@@ -10,22 +10,31 @@ from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
-from gpukin.solvers.solver import Solver, orthonormalise, squares
+from gpukin.solvers.solver import COLLINEAR, Solver, orthonormalise, squares
 
-_NODES = chebyshev.chebpts1(80)
-_TO_SERIES = np.linalg.inv(chebyshev.chebvander(_NODES, len(_NODES) - 1))
+_NODES = chebyshev.chebpts1(80)  # the positions at which members are computed exactly
+_TO_SERIES = np.linalg.inv(
+    chebyshev.chebvander(_NODES, len(_NODES) - 1)
+)  # from values at the nodes
 _ACCURACY = 5e-6  # of each term of a unit member's series
 _SPAN_ACCURACY = 3e-5  # what is left out of the span moves an estimate by this share of its error
-_LEADING = 4
+_LEADING = 4  # directions that the kernel subtracts from a curve explicitly
 _ROUND = 4  # sizes are rounded up to this, so that similar scans share a compiled kernel
 
 
 @dataclass(frozen=True)
 class Rates:
-    """Maps rates from `low` to `high` onto positions from -1 to 1, as log(rate + shift).
+    """A range of rates, mapped onto positions from -1 to 1.
 
-    Rates far below 1 / (length of the curve) all look alike. A shift of about that size stops
-    them from taking up most of the range, and so shortens the series.
+    The map is ``log(rate + shift) = centre + radius * position``.
+
+    Parameters
+    ----------
+    low, high : float
+        The rates at positions -1 and 1.
+    shift : float
+        Rates far below 1 / (duration of the curve) all look alike. A shift of about that size stops
+        them from taking up most of the range, and so shortens the Chebyshev series.
     """
 
     low: float
@@ -41,9 +50,11 @@ class Rates:
         return float(np.log((self.high + self.shift) / (self.low + self.shift)) / 2)
 
     def at(self, position: Array) -> Array:
+        """The rate at each position."""
         return np.asarray(np.exp(self.centre + self.radius * position) - self.shift)
 
     def position(self, rate: Array) -> Array:
+        """The position of each rate, clipped to the range."""
         return np.clip((np.log(rate + self.shift) - self.centre) / self.radius, -1, 1)
 
 
@@ -58,9 +69,30 @@ class Reduced:
 
 
 class Family:
-    """The columns `members(rates)`, of shape (frames, rates), under given weights.
+    """Columns that vary smoothly with a rate, for `Library`, `Pair` and `Descent` to search.
 
-    Every curve may also hold any multiple of a `fixed` column.
+    Those solvers fit ::
+
+        curve = fixed * column + sum(amplitude * member(rate))
+
+    The family is weighted, made orthogonal to the fixed column, and compressed: to the few
+    directions that it spans, and to Chebyshev series in the rate's position.
+
+    Parameters
+    ----------
+    members : callable
+        Takes rates of shape (rates,), and gives their columns, of shape (frames, rates).
+    rates : Rates
+        The range of the rate.
+    weights : array, shape (frames,)
+        The frames' weights in the fit. A frame of weight 0 is left out.
+    fixed : array, shape (frames,), optional
+        A column that does not depend on the rate, and is fitted together with the members.
+
+    Raises
+    ------
+    InputError
+        If a member is a multiple of the fixed column, or the series do not converge.
     """
 
     def __init__(
@@ -70,35 +102,41 @@ class Family:
         weights: Array,
         fixed: Array | None = None,
     ) -> None:
-        self.rates, self.weights = rates, weights
+        self.rates = rates
+        self.weights = weights
         self.has_fixed = fixed is not None
         self._root = np.sqrt(weights)
         self._fixed = np.zeros(len(weights)) if fixed is None else fixed
-        self._direction, self.inverse_length = np.zeros(len(weights)), 0.0
+        self._direction = np.zeros(len(weights))
+        self.inverse_length = 0.0
         if fixed is not None:
-            direction, unmix = orthonormalise((self._root * fixed)[:, None])
-            self._direction, self.inverse_length = direction[:, 0], float(unmix[0, 0])
+            direction, inverse_r = orthonormalise((self._root * fixed)[:, None])
+            self._direction = direction[:, 0]
+            self.inverse_length = float(inverse_r[0, 0])
         self._exact = members(rates.at(_NODES))
         self._compress(self._root[:, None] * self._exact)
 
     def curves(self, coefficients: Array) -> Array:
-        """For `fixed`, then each member's amplitude and rate; to near float64 accuracy."""
+        """The curves of a `FamilySolver`'s coefficients, to near float64 accuracy."""
         curves = np.outer(self._fixed, coefficients[0])
         for amplitude, rate in zip(coefficients[1::2], coefficients[2::2], strict=True):
-            powers = _powers(self.rates.position(rate), len(_NODES))
-            curves += amplitude * (self._interpolant.T @ powers)
+            polynomials = _polynomials(self.rates.position(rate), len(_NODES))
+            curves += amplitude * (self._interpolant.T @ polynomials)
         return curves
 
     def reduce(self, curves: Array) -> Reduced:
+        """Curves of shape (frames, curves), in the family's coordinates."""
         weighted = self._root[:, None] * curves
-        fixed, z, total = self._direction @ weighted, self._span.T @ weighted, squares(weighted)
+        fixed = self._direction @ weighted
+        z = self._span.T @ weighted
+        total = squares(weighted)
         return Reduced(fixed, z, total - fixed**2 - squares(z), total)
 
     def member_at(self, position: Array) -> tuple[Array, Array, Array]:
-        """Members' unit coordinates (rank, positions), 1 / length, and lean."""
-        powers = _powers(position, len(self.series))
-        log_length, lean = self.scales.T @ powers
-        return self.series.T @ powers, np.exp(-log_length), lean
+        """Members' unit coordinates (rank, positions), 1 / length, and fixed components."""
+        polynomials = _polynomials(position, len(self.series))
+        log_length, fixed_component = self.scales.T @ polynomials
+        return self.series.T @ polynomials, np.exp(-log_length), fixed_component
 
     def tables(self, freedom: int) -> dict[str, ArrayLike]:
         """The members of `struct Family`."""
@@ -119,53 +157,63 @@ class Family:
 
     def rank_for(self, accuracy: float) -> int:
         """How many of the first coordinates give every unit member to this accuracy."""
-        return int(np.count_nonzero(self._beyond > accuracy))
+        return int(np.count_nonzero(self._truncation_error > accuracy))
 
     @cached_property
     def _interpolant(self) -> Array:
         return np.asarray(_TO_SERIES @ self._exact.T)
 
     def _compress(self, weighted: Array) -> None:
+        """Find the span and the series, from the weighted members at the nodes."""
         along = self._direction @ weighted
-        free = weighted - np.outer(self._direction, along)
-        length = np.sqrt(squares(free))
-        if not np.all(length > 1e-6 * np.abs(along)):
+        orthogonal = weighted - np.outer(self._direction, along)
+        length = np.sqrt(squares(orthogonal))
+        if not np.all(length > COLLINEAR * np.abs(along)):
             raise InputError(
                 "the input curve is zero or too plain, in the fitted frames, to fit with."
             )
-        directions = np.linalg.svd(free / length, full_matrices=False)[0]
-        coordinates = directions.T @ (free / length)
-        self._beyond = np.sqrt(np.cumsum(coordinates[::-1] ** 2, axis=0)[::-1].max(axis=1))
+        directions = np.linalg.svd(orthogonal / length, full_matrices=False)[0]
+        coordinates = directions.T @ (orthogonal / length)
+        # Row k: the squares that each unit member loses if only k directions are kept.
+        lost = np.cumsum(coordinates[::-1] ** 2, axis=0)[::-1]
+        self._truncation_error = np.sqrt(lost.max(axis=1))
 
         needed = self.rank_for(_SPAN_ACCURACY)
-        rank = max(needed + needed % 2, _LEADING)
+        rank = max(needed + needed % 2, _LEADING)  # even, for the same reason as _ROUND
         self._span = np.pad(directions[:, :needed], ((0, 0), (0, rank - needed)))
-        values = np.vstack([self._span.T @ (free / length), np.log(length), along / length])
+        values = np.vstack([self._span.T @ (orthogonal / length), np.log(length), along / length])
         series = _TO_SERIES @ values.T
         sizes = np.abs(series) / np.maximum(np.abs(series[0]), 1)
         terms = np.flatnonzero(sizes.max(axis=1) > _ACCURACY)[-1] + 1
         if terms > len(_NODES) - _ROUND:
             raise InputError("the input curve is too irregular to fit with. Check its values.")
         series = series[: terms + -terms % _ROUND]
-        self.series, self.scales = series[:, :rank], series[:, rank:]
+        self.series = series[:, :rank]
+        self.scales = series[:, rank:]  # log(length) and the fixed component
         self.slopes = np.pad(chebyshev.chebder(self.series), ((0, 1), (0, 0)))
 
 
 class FamilySolver(Solver):
     """curve = fixed * column + the sum of amplitude * member(rate), by weighted least squares.
 
-    Gives fixed, then each member's amplitude and rate.
+    The coefficients are `fixed`, and then each member's amplitude and rate.
     """
 
     def __init__(self, family: Family, unknowns: int) -> None:
-        self.family, self.weights = family, family.weights
-        self.unknowns = unknowns + family.has_fixed
+        self.family = family
+        self.weights = family.weights
+        self.unknowns = unknowns + 1 if family.has_fixed else unknowns
         self.require_freedom()
 
     def curves(self, coefficients: Array) -> Array:
         return self.family.curves(coefficients)
 
 
-def _powers(position: Array, terms: int) -> Array:
+def at_bound(position: Array) -> Array:
+    """Whether a position is at an end of the range, allowing for the rounding of `Rates`."""
+    return np.asarray(np.abs(position) > 1 - 1e-9)
+
+
+def _polynomials(position: Array, terms: int) -> Array:
     """Chebyshev polynomials, as (terms, positions)."""
     return np.asarray(chebyshev.chebvander(position, terms - 1).T)

@@ -14,10 +14,26 @@ _FUNCTIONS = {"log": "logarithm", "exp": "exponential", "sqrt": "square_root", "
 
 
 class Formulas:
-    """Named expressions in + - * /, log, exp, sqrt and maximum.
+    """A model's results, as named expressions that NumPy evaluates and the kernel compiles.
 
-    They may use the coefficients, `rss`, the constants, each other, and named `terms`.
-    Constants reach the kernel when it runs, so changing one compiles nothing.
+    An expression, such as ``"k2 / k2a - 1"``, may hold numbers, + - * /, log, exp, sqrt and
+    maximum. It may name the coefficients, `rss`, the constants, the terms and the other results.
+
+    Parameters
+    ----------
+    coefficients : sequence of str
+        A name for each of the solver's coefficients, in the solver's order.
+    results : mapping of str to str
+        The name and expression of each result. Results are returned in this order.
+    constants : mapping of str to float
+        Named values. They reach the kernel when it runs, so changing one compiles nothing.
+    terms : mapping of str to str
+        Named expressions that results may use, and that are not returned.
+
+    Raises
+    ------
+    ValueError
+        If an expression holds anything else.
     """
 
     def __init__(
@@ -27,8 +43,10 @@ class Formulas:
         constants: Mapping[str, float],
         terms: Mapping[str, str],
     ) -> None:
-        self.names, self._coefficients, self._constants = list(results), coefficients, constants
-        self.constants = [*constants.values()] or [0.0]
+        self.names = list(results)
+        self._coefficients = coefficients
+        self._constants = constants
+        self.constants = [*constants.values()] or [0.0]  # a kernel's array cannot be empty
         self._results = {**terms, **results}
         self._variables = {
             "rss": "solution.rss",
@@ -56,7 +74,8 @@ class Formulas:
         """The results, as (results, curves)."""
         scope: dict[str, Any] = {name: getattr(np, key) for key, name in _FUNCTIONS.items()}
         scope |= {"splat": float, "constants": self.constants, "solution": solution}
-        return np.array(np.broadcast_arrays(solution.rss, *eval(self._code, scope))[1:])
+        values = eval(self._code, scope)
+        return np.array([np.broadcast_to(value, solution.rss.shape) for value in values])
 
     def _translate(self, node: ast.expr) -> str:
         match node:

@@ -15,9 +15,25 @@ def points(abscissa: Array, quadrature: Quadrature, curves: Array) -> tuple[Arra
 
 
 class Graphical(Solver):
-    """The unweighted regression of integral(curve) / curve on abscissa / curve, where `used`.
+    """The unweighted regression line through transformed points of the curve.
 
-    Gives the slope, the intercept, and the integral carried into the first point.
+    The line is ::
+
+        integral(curve) / curve = slope * abscissa / curve + intercept
+
+    Parameters
+    ----------
+    abscissa : array, shape (frames,)
+        The numerator of x, which all curves share.
+    used : array of bool, shape (frames,)
+        The frames that are points of the line.
+    quadrature : Quadrature
+        The rule for the running integral. Its `first` is the first fitted frame.
+
+    Notes
+    -----
+    The coefficients are the slope, the intercept, and the curve's integral before the first fitted
+    frame. The `rss` is 0: the line's residuals are not those of the curve.
     """
 
     files = ("quadrature.cuh", "graphical.cu")
@@ -26,7 +42,9 @@ class Graphical(Solver):
     def __init__(self, abscissa: Array, used: Array, quadrature: Quadrature) -> None:
         self.weights = used.astype(float)
         self.require_freedom()
-        self._abscissa, self._used, self._quadrature = abscissa, used, quadrature
+        self._abscissa = abscissa
+        self._used = used
+        self._quadrature = quadrature
         self.switches = {"COEFFICIENTS": 3}
         self.tables = {
             "abscissa": abscissa,
@@ -41,11 +59,12 @@ class Graphical(Solver):
         return self._quadrature.invert(drive, -1 / intercept, area)
 
     def solve(self, curves: Array) -> Solution:
-        x, y = (axis[self._used] for axis in points(self._abscissa, self._quadrature, curves))
+        x, y = points(self._abscissa, self._quadrature, curves)
+        x, y = x[self._used], y[self._used]
         mean_x, mean_y = x.mean(axis=0), y.mean(axis=0)
-        spread = squares(x - mean_x)
-        slope = dots(x - mean_x, y - mean_y) / spread
-        slope[~(spread > RESOLUTION * mean_x**2)] = np.nan
+        xx = squares(x - mean_x)
+        slope = dots(x - mean_x, y - mean_y) / xx
+        slope[~(xx > RESOLUTION * mean_x**2)] = np.nan
         coefficients = np.array([slope, mean_y - slope * mean_x, self._quadrature.before @ curves])
         solution = Solution(coefficients, np.zeros_like(slope))
         solution.flag(curves[self._used].min(axis=0) <= 0, Status.ILL_CONDITIONED)

@@ -7,20 +7,35 @@ from gpukin.solvers.solver import Solution, Solver, orthonormalise, resolved, sq
 
 
 class Linear(Solver):
-    """curve = columns @ coefficients, by weighted least squares unless `inverse` says how.
+    """Weighted least squares on columns that all curves share.
 
-    `columns` and `inverse` are (frames, coefficients).
+    The equation is ``curve = columns @ coefficients``.
+
+    Parameters
+    ----------
+    columns : array, shape (frames, coefficients)
+        The design matrix.
+    weights : array, shape (frames,)
+        The frames' weights in the fit. A frame of weight 0 is left out.
+    inverse : array, shape (frames, coefficients), optional
+        Another linear estimator, in place of least squares: ``coefficients = inverse.T @ curve``.
+
+    Notes
+    -----
+    The coefficients are in the order of the columns.
     """
 
     files = ("linear.cu",)
 
     def __init__(self, columns: Array, weights: Array, inverse: Array | None = None) -> None:
-        self.weights, self.unknowns = weights, columns.shape[1]
-        self._columns, self._root = columns, np.sqrt(weights)[:, None]
+        self.weights = weights
+        self.unknowns = columns.shape[1]
+        self._columns = columns
+        self._root = np.sqrt(weights)[:, None]
         if inverse is None:
             self.require_freedom()
-            basis, unmix = orthonormalise(self._root * columns)
-            inverse = self._root * basis @ unmix.T
+            basis, inverse_r = orthonormalise(self._root * columns)
+            inverse = self._root * basis @ inverse_r.T
         self._inverse = inverse
         self.tables = {"inverse": inverse, "columns": columns, "root_weight": self._root[:, 0]}
 

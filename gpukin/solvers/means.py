@@ -8,8 +8,9 @@ from gpukin.engine.structs import pack
 from gpukin.engine.task import Output, Task
 from gpukin.solvers.solver import squares
 
-_BATCH = 32
-_FAR = 1e12
+_BATCH = 32  # neighbours whose weights the kernel holds at once
+_FAR = 1e12  # the features of the neighbours that fill the last batch, which then get no weight
+_TWIN_PAIRS = 1 << 20  # distances that the twin holds at once
 
 
 def means_task(features: Array, curves: Array) -> Task:
@@ -17,7 +18,8 @@ def means_task(features: Array, curves: Array) -> Task:
 
     An item is its features, then its own number among the neighbours, which is left out; or -1.
     """
-    count, padding = len(curves), ((0, -len(curves) % _BATCH), (0, 0))
+    count = len(curves)
+    padding = ((0, -count % _BATCH), (0, 0))
     first = np.arange(0, count, _BATCH)
     tables = {
         "features": np.pad(features, padding, constant_values=_FAR),
@@ -36,13 +38,14 @@ def means_task(features: Array, curves: Array) -> Task:
 
     def twin(items: Array) -> list[Array]:
         means = np.empty((curves.shape[1], items.shape[1]))
-        for span in spans(items.shape[1], max((1 << 20) // count, 1)):
+        for span in spans(items.shape[1], max(_TWIN_PAIRS // count, 1)):
             distance = squares(items[:-1, span, None] - features.T[:, None])
             distance[items[-1, span, None] == np.arange(count)] = np.inf
             weights = np.exp(distance.min(axis=1, keepdims=True) - distance)
             means[:, span] = (weights @ curves).T / weights.sum(axis=1)
         return [means]
 
-    kernel, output = Kernel.assemble(text, sizes), Output((curves.shape[1],))
+    kernel = Kernel.assemble(text, sizes)
+    output = Output((curves.shape[1],))
     effort = count * (0.5 + 0.03 * curves.shape[1])
     return Task(kernel, [batches], [output], twin, effort, twin_copies=1 + count // 20)

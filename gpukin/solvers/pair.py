@@ -5,60 +5,87 @@ from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import Array
 from gpukin.core.status import Status
-from gpukin.solvers.family import Family, FamilySolver, Reduced
+from gpukin.solvers.family import Family, FamilySolver, Reduced, at_bound
 from gpukin.solvers.solver import Solution, insignificant, resolved, squares
 
 MAX_POINTS = 48
 """A GPU thread holds two values for each in registers."""
+_MIN_SINE = 1e-4  # members at a smaller angle are never paired: their amplitudes would be rounding
 
 
 class Grid:
     """A family's members at ascending positions. If `pinned`, every pair holds the first."""
 
-    def __init__(self, family: Family, places: Array, pinned: bool = False) -> None:
-        self.places, self._has_fixed = places, family.has_fixed
-        self.members, self._inverse_lengths, self.leans = family.member_at(places)
-        unit = self.members / np.sqrt(squares(self.members))
-        self._cosine = (unit.T @ unit)[: 1 if pinned else None]
+    def __init__(self, family: Family, positions: Array, pinned: bool = False) -> None:
+        self.positions = positions
+        self._has_fixed = family.has_fixed
+        members, self._inverse_lengths, self.fixed_components = family.member_at(positions)
+        self.members = members / np.sqrt(squares(members))
+        # Of the angle between a slower member (the row) and a faster one (the column).
+        self._cosine = self.members.T @ self.members
+        if pinned:
+            self._cosine = self._cosine[:1]
         sine = np.sqrt(np.triu(np.maximum(1 - self._cosine**2, 0), 1))
-        self._cosecant = np.divide(1, sine, out=np.zeros_like(sine), where=sine > 1e-4)
-        self.members = unit
+        self._cosecant = np.divide(1, sine, out=np.zeros_like(sine), where=sine > _MIN_SINE)
 
     @property
     def tables(self) -> dict[str, ArrayLike]:
         return {
-            "across": self.members,
+            "transposed": self.members,
             "members": self.members.T,
-            "places": self.places[:, None],
+            "positions": self.positions[:, None],
             "inverse_lengths": self._inverse_lengths[:, None],
-            "leans": self.leans[:, None],
+            "fixed_components": self.fixed_components[:, None],
             "cosine": self._cosine,
             "cosecant": self._cosecant,
         }
 
     def best_pair(self, curves: Reduced) -> tuple[Array, Array, Array]:
         """Positions and amplitudes, each (2, curves), slower first; and what is explained."""
-        scores, every = self.members.T @ curves.z, np.arange(len(curves.total))
+        scores = self.members.T @ curves.z
+        every = np.arange(len(curves.total))
         best = np.zeros(len(every))
-        index, size = np.zeros((2, len(every)), int), np.zeros((2, len(every)))
+        index = np.zeros((2, len(every)), int)
+        amplitude = np.zeros((2, len(every)))
         for i, (cosine, cosecant) in enumerate(zip(self._cosine, self._cosecant, strict=True)):
-            beyond = cosecant[i:, None] * (scores[i:] - cosine[i:, None] * scores[i])
-            b = cosecant[i:, None] * beyond
+            # The kernel's function of this name derives these. Row 0 is member i alone.
+            orthogonal_part = cosecant[i:, None] * (scores[i:] - cosine[i:, None] * scores[i])
+            b = cosecant[i:, None] * orthogonal_part
             a = scores[i] - cosine[i:, None] * b
             allowed = (a > 0) & (b >= 0)
             if self._has_fixed:
-                allowed[1:] &= (curves.fixed > self.leans[i] * a + self.leans[i:, None] * b)[1:]
-            explained = np.where(allowed, scores[i] ** 2 + beyond**2, 0)
+                components = self.fixed_components
+                by_members = components[i] * a + components[i:, None] * b
+                allowed[1:] &= curves.fixed > by_members[1:]
+            explained = np.where(allowed, scores[i] ** 2 + orthogonal_part**2, 0)
             j = explained.argmax(axis=0)
             better = explained[j, every] > best
             best[better] = explained[j, every][better]
-            index[0, better], index[1, better] = i, i + j[better]
-            size[:, better] = a[j, every][better], b[j, every][better]
-        return self.places[index], size * self._inverse_lengths[index], best
+            index[0, better] = i
+            index[1, better] = i + j[better]
+            amplitude[:, better] = a[j, every][better], b[j, every][better]
+        return self.positions[index], amplitude * self._inverse_lengths[index], best
 
 
 class Pair(FamilySolver):
-    """Two members at rates from `grid`, neither with a negative amplitude."""
+    """The pair of members, from a grid of rates, that fits best by weighted least squares.
+
+    The equation, with neither amplitude negative, is ::
+
+        curve = amplitude1 * member(rate1) + amplitude2 * member(rate2)
+
+    Parameters
+    ----------
+    family : Family
+        The members and the weights. It must have no fixed column.
+    grid : array, shape (rates,)
+        Ascending rates, at most `MAX_POINTS` of them.
+
+    Notes
+    -----
+    The coefficients are 0 (in the place of a fixed column's), the slower member's amplitude and
+    rate, and the faster member's. Where one member alone fits best, the second amplitude is 0.
+    """
 
     files = ("family.cuh", "pairs.cuh", "pair.cu")
 
@@ -72,12 +99,11 @@ class Pair(FamilySolver):
     def solve(self, curves: Array) -> Solution:
         reduced = self.family.reduce(curves)
         position, amplitude, explained = self._grid.best_pair(reduced)
-        rate, rss = (
-            self.family.rates.at(position),
-            resolved(reduced.total - explained, reduced.total),
-        )
-        solution = Solution(np.array([0 * rss, amplitude[0], rate[0], amplitude[1], rate[1]]), rss)
-        bounded = (np.abs(position) > 1 - 1e-9) | (amplitude <= 0)
+        rate = self.family.rates.at(position)
+        rss = resolved(reduced.total - explained, reduced.total)
+        fixed = np.where(np.isfinite(rss), 0, np.nan)
+        solution = Solution(np.array([fixed, amplitude[0], rate[0], amplitude[1], rate[1]]), rss)
+        bounded = at_bound(position) | (amplitude <= 0)
         solution.flag(bounded[0] | bounded[1], Status.AT_BOUND)
         solution.flag(insignificant(explained, rss, self.freedom), Status.ILL_CONDITIONED)
         return solution

@@ -76,11 +76,10 @@ class Problem:
         return np.asarray(root / root.sum())
 
     def _twin(self, curves: Array) -> tuple[Array, Array]:
-        size = np.einsum("f,fn->n", self._weight, np.abs(curves))
-        empty = ~(
-            self._weight @ curves > np.maximum(_SIGNAL_SHARE * size, _FAINTEST * self.typical)
-        )
-        broken = ~(size < _LARGEST)
+        magnitudes = np.einsum("f,fn->n", self._weight, np.abs(curves))
+        floor = np.maximum(_SIGNAL_SHARE * magnitudes, _FAINTEST * self.typical)
+        empty = ~(self._weight @ curves > floor)
+        broken = ~(magnitudes < _LARGEST)
         solution = self.solver.solve(curves - self.offset[:, None])
         values = self.formulas.evaluate(solution)
         undefined = ~np.isfinite(values)

@@ -9,14 +9,30 @@ from gpukin.core.arrays import Array
 
 @dataclass(frozen=True)
 class Quadrature:
-    """The integral at frame f is own[f] * curve[f] plus carried[j] * curve[j] for every j < f."""
+    """A rule for a curve's running integral, as weights on its values.
+
+    The integral at frame f is ::
+
+        sum(carried[:f] * curve[:f]) + lag[f] * curve[f - 1] + own[f] * curve[f]
+
+    `gpukin.forward.integrals.quadrature` gives the rule for a scan's frames.
+
+    Parameters
+    ----------
+    own : array, shape (frames,)
+        A value's weight in the integral at its own frame.
+    carried : array, shape (frames,)
+        Its weight at every later frame.
+    lag : array, shape (frames,)
+        The previous value's further weight, at each frame alone. It corrects for the slope.
+    first : int
+        The first fitted frame.
+    """
 
     own: Array
     carried: Array
     lag: Array
-    """The previous value's further weight, at each frame alone."""
     first: int = 0
-    """The first fitted frame."""
 
     @property
     def before(self) -> Array:
@@ -44,8 +60,11 @@ class Quadrature:
         curves = np.empty_like(drive)
         carried: Array | float = 0.0
         for frame, row in enumerate(drive):
-            carried = area if frame == self.first else carried
-            known = carried + self.lag[frame] * curves[frame - 1] if self.lag[frame] else carried
+            if frame == self.first:
+                carried = area
+            known = carried
+            if self.lag[frame]:
+                known = carried + self.lag[frame] * curves[frame - 1]
             curves[frame] = (row - rate * known) / (1 + rate * self.own[frame])
             carried = carried + self.carried[frame] * curves[frame]
         return curves

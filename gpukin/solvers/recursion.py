@@ -7,15 +7,35 @@ from gpukin.core.status import Status
 from gpukin.solvers.quadrature import Quadrature
 from gpukin.solvers.solver import Solution, Solver, insignificant, resolved
 
-_STARTS = 5
+_STARTS = 5  # rates from which the best begins the search
 _ITERATIONS = 30
+_TOLERANCE = 1e-7  # of a step in log(rate); stricter than float32 allows the kernel
 
 
 class Recursion(Solver):
-    """model = gain * drive - rate * integral(model), nearest to the curve by weighted squares.
+    """The solution of a first-order equation that is nearest to the curve, by weighted squares.
 
-    The integral is the curve's own until the first fitted frame. Gives the gain, the rate, which
-    lies within `rates`, and that area.
+    The equation is ::
+
+        model = gain * drive - rate * integral(model)
+
+    Unlike `Running`, it integrates the model, so the curve's noise does not enter the design. Only
+    before the first fitted frame is the integral the curve's own.
+
+    Parameters
+    ----------
+    drive : array, shape (frames,)
+        The forcing term, which all curves share.
+    weights : array, shape (frames,)
+        The frames' weights in the fit. A frame of weight 0 is left out.
+    quadrature : Quadrature
+        The rule for the running integral. Its `first` is the first fitted frame.
+    rates : (float, float)
+        The lowest and the highest rate, both positive.
+
+    Notes
+    -----
+    The coefficients are the gain, the rate, and the curve's integral before the first fitted frame.
     """
 
     files = ("quadrature.cuh", "recursion.cu")
@@ -24,7 +44,9 @@ class Recursion(Solver):
     def __init__(
         self, drive: Array, weights: Array, quadrature: Quadrature, rates: tuple[float, float]
     ) -> None:
-        self.weights, self._drive, self._quadrature = weights, drive[:, None], quadrature
+        self.weights = weights
+        self._drive = drive[:, None]
+        self._quadrature = quadrature
         self.require_freedom()
         self.effort = 10.0 * (len(weights) - quadrature.first)
         self._starts = np.log(np.geomspace(*rates, _STARTS))
@@ -41,25 +63,32 @@ class Recursion(Solver):
         area = self._quadrature.before @ curves
         sums = [self._evaluate(curves, area, np.full_like(area, one))[1] for one in self._starts]
         position = self._starts[np.argmin(sums, axis=0)]
-        low, high = lowest, highest = self._starts[[0, -1]]
-        before, was = position, np.full_like(area, np.nan)
+        lowest, highest = self._starts[[0, -1]]
+
+        # One Gauss-Newton step in log(rate), then secant steps, kept in a bracket by bisection.
+        low, high = lowest, highest
+        previous_position = position
+        previous_negative_gradient = np.full_like(area, np.nan)
         for _ in range(_ITERATIONS):
-            gain, rss, downhill, gauss = self._evaluate(curves, area, position)
-            low, high = (
-                np.where(downhill > 0, position, low),
-                np.where(downhill > 0, high, position),
+            gain, rss, negative_gradient, gauss_newton = self._evaluate(curves, area, position)
+            low = np.where(negative_gradient > 0, position, low)
+            high = np.where(negative_gradient > 0, high, position)
+            secant = (previous_negative_gradient - negative_gradient) / (
+                position - previous_position
             )
-            secant = (was - downhill) / (position - before)
-            step = np.clip(downhill / np.where(secant > 0, secant, gauss), -1, 1)
+            curvature = np.where(secant > 0, secant, gauss_newton)
+            step = np.clip(negative_gradient / curvature, -1, 1)
             wanted = np.clip(position + step, lowest, highest)
             following = np.where((wanted >= low) & (wanted <= high), wanted, (low + high) / 2)
-            active = np.abs(following - position) > 1e-7
-            before, was, position = position, downhill, np.where(active, following, position)
+            active = np.abs(following - position) > _TOLERANCE
+            previous_position = position
+            previous_negative_gradient = negative_gradient
+            position = np.where(active, following, position)
             if not active.any():
                 break
         rss = resolved(rss, self.weights @ curves**2)
-        solution = Solution(np.array([gain, np.exp(before), area]), rss)
-        solution.flag(insignificant(gauss, rss, self.freedom), Status.ILL_CONDITIONED)
+        solution = Solution(np.array([gain, np.exp(previous_position), area]), rss)
+        solution.flag(insignificant(gauss_newton, rss, self.freedom), Status.ILL_CONDITIONED)
         solution.flag((position <= lowest) | (position >= highest), Status.AT_BOUND)
         solution.flag(active, Status.NOT_CONVERGED)
         return solution
@@ -69,13 +98,16 @@ class Recursion(Solver):
         return self._quadrature.invert(self._drive * gain, rate, area)
 
     def _evaluate(self, curves: Array, area: Array, position: Array) -> list[Array]:
-        """The best gain, its rss, and half of that's slope downhill and of its curvature."""
-        invert, rate, weights = self._quadrature.invert, np.exp(position), self.weights
-        forced = invert(self._drive + 0 * rate, rate)
+        """The best gain, its rss, and the negative gradient and curvature of rss / 2."""
+        invert = self._quadrature.invert
+        weights = self.weights
+        rate = np.exp(position)
+        forced = invert(self._drive.repeat(len(rate), axis=1), rate)
         carried = invert(np.zeros_like(forced), rate, area)
         length = weights @ forced**2
         gain = weights @ (forced * (curves - carried)) / length
         model = gain * forced + carried
+        # The model's derivative by log(rate), less what a change of the gain can do.
         change = invert(model, rate)
         change -= forced * (weights @ (forced * change) / length)
         residual = curves - model

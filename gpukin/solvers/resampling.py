@@ -23,27 +23,31 @@ class Resampling:
     def __init__(
         self, problem: Problem, leverage: Array, replicates: int, seed: int, wild: bool
     ) -> None:
-        self._problem, self._replicates = problem, replicates
+        self._problem = problem
+        self._replicates = replicates
         self.names = problem.formulas.names
         root = np.sqrt(problem.solver.weights)
-        used, frames = root > 0, np.arange(len(root))
+        used = root > 0
         self._standardise = root / np.sqrt(1 - leverage)
-        self._centring = used / used.sum() * (not wild)
-        self._factor = np.divide(1, root, out=np.zeros_like(root), where=used)
+        unweight = np.divide(1, root, out=np.zeros_like(root), where=used)
         uniform = np.random.Generator(np.random.Philox(seed)).random((replicates, len(root)))
-        self._source = frames + np.zeros_like(uniform, int)
+        # In each replicate, frame f gets factor[f] times the residual of frame source[f].
         if wild:
-            self._factor = self._factor * np.where(uniform < 0.5, -1, 1)
+            self._centring = np.zeros(len(root))
+            self._source = np.tile(np.arange(len(root)), (replicates, 1))
+            self._factor = unweight * np.where(uniform < 0.5, -1, 1)
         else:
-            self._source = frames[used][(uniform * used.sum()).astype(int)]
-            self._factor = self._factor * np.full_like(
-                uniform, np.sqrt(used.sum() / (used.sum() - 1))
-            )
+            count = used.sum()
+            self._centring = used / count
+            self._source = np.flatnonzero(used)[(uniform * count).astype(int)]
+            # Centring takes one degree of freedom from the residuals' variance.
+            self._factor = np.tile(unweight * np.sqrt(count / (count - 1)), (replicates, 1))
 
     @cached_property
     def task(self) -> Task:
         """Gives each result's standard deviation and MAD, and the count of failed replicates."""
-        problem, results = self._problem, len(self._problem.formulas.names)
+        problem = self._problem
+        results = len(self.names)
         tables = {
             "standardise": self._standardise,
             "centring": self._centring,
@@ -68,8 +72,9 @@ class Resampling:
         )
 
     def replicate(self, curves: Array) -> Array:
-        """(frames, replicates, curves), less the offset."""
-        solver, curves = self._problem.solver, curves - self._problem.offset[:, None]
+        """The replicates, less the offset, as (frames, replicates, curves)."""
+        solver = self._problem.solver
+        curves = curves - self._problem.offset[:, None]
         fitted = solver.curves(solver.solve(curves).coefficient)
         fitted = np.where(self._standardise[:, None] > 0, fitted, curves)
         residuals = self._standardise[:, None] * (curves - fitted)
@@ -82,8 +87,10 @@ class Resampling:
         good = np.isfinite(values[0]) & (solution.status != Status.NOT_CONVERGED)
         values = np.where(good & np.isfinite(values), values, np.nan)
         values = values.reshape(len(values), self._replicates, -1)
-        enough = np.where(np.isfinite(values).mean(axis=1) > 0.5, 1, np.nan)
         with warnings.catch_warnings(action="ignore"):  # of results that are all NaN
             error = np.nanstd(values, axis=1, ddof=1)
-            deviation = np.nanmedian(np.abs(values - np.nanmedian(values, 1, keepdims=True)), 1)
-        return error * enough, deviation * enough, (~good).reshape(self._replicates, -1).sum(0)
+            median = np.nanmedian(values, axis=1, keepdims=True)
+            deviation = np.nanmedian(np.abs(values - median), axis=1)
+        enough = np.isfinite(values).mean(axis=1) > 0.5
+        failures = (~good).reshape(self._replicates, -1).sum(axis=0)
+        return np.where(enough, error, np.nan), np.where(enough, deviation, np.nan), failures

@@ -34,35 +34,52 @@ class Regression:
 
 
 class Running(Solver):
-    """curve = columns @ coefficients - rate * integral(curve), by weighted least squares.
+    """Weighted least squares on shared columns and the curve's own running integral.
 
-    Gives the columns' coefficients, the rate, and the area before the first fitted frame.
-    Columns of None stand for none.
+    The equation is ::
+
+        curve = columns @ coefficients - rate * integral(curve)
+
+    The columns are projected out of the curve and of its integral, which leaves a fit of the rate.
+
+    Parameters
+    ----------
+    columns : array, shape (frames, columns), or None
+        The part of the design that all curves share. None acts as one column of zeros.
+    weights : array, shape (frames,)
+        The frames' weights in the fit. A frame of weight 0 is left out.
+    quadrature : Quadrature
+        The rule for the running integral. Its `first` is the first fitted frame.
+
+    Notes
+    -----
+    The coefficients are one for each column, the rate, and the curve's integral before the first
+    fitted frame.
     """
 
     files: ClassVar[tuple[str, ...]] = ("quadrature.cuh", "running.cuh", "running.cu")
-    _more_unknowns = 1
+    _more_unknowns = 1  # besides the columns' coefficients
 
     def __init__(self, columns: Array | None, weights: Array, quadrature: Quadrature) -> None:
-        self.weights, self.unknowns = weights, self._more_unknowns
-        self._quadrature, self._root = quadrature, np.sqrt(weights)[:, None]
-        self.unknowns += 0 if columns is None else columns.shape[1]
+        self.weights = weights
+        self.unknowns = self._more_unknowns + (0 if columns is None else columns.shape[1])
         self.require_freedom()
-        self._columns = self._basis = np.zeros_like(self._root)
-        self._unmix = np.zeros((1, 1))
-        if columns is not None:
-            self._columns, (self._basis, self._unmix) = (
-                columns,
-                orthonormalise(self._root * columns),
-            )
+        self._quadrature = quadrature
+        self._root = np.sqrt(weights)[:, None]
+        if columns is None:  # a kernel's arrays cannot be empty
+            self._columns = self._basis = np.zeros_like(self._root)
+            self._inverse_r = np.zeros((1, 1))
+        else:
+            self._columns = columns
+            self._basis, self._inverse_r = orthonormalise(self._root * columns)
         self.switches = {
-            "COEFFICIENTS": len(self._unmix) + 2,
+            "COEFFICIENTS": len(self._inverse_r) + 2,
             "FIRST": quadrature.first,
             "LAGGED": bool(quadrature.lag.any()),
         }
         self.tables = {
             "basis": self._basis,
-            "unmix": self._unmix,
+            "inverse_r": self._inverse_r,
             "columns": self._columns,
             **quadrature.tables,
             "root_weight": self._root[:, 0],
@@ -73,19 +90,22 @@ class Running(Solver):
         return self._report(self._regress(curves), self._quadrature.before @ curves)
 
     def curves(self, coefficients: Array) -> Array:
-        return self._quadrature.invert(self._columns @ coefficients[:-2], *coefficients[-2:])
+        rate, area = coefficients[-2:]
+        return self._quadrature.invert(self._columns @ coefficients[:-2], rate, area)
 
     def _regress(self, curves: Array) -> Regression:
-        along, rest = self._split(curves)
+        along, residual = self._split(curves)
         integral_along, integral = self._split(self._quadrature.integrate(curves))
-        spread, overlap = squares(integral), dots(integral, rest)
-        rate = np.where(spread > RESOLUTION * squares(integral_along), -overlap / spread, np.nan)
-        rest += rate * integral
-        rss = resolved(squares(rest), squares(along))
-        return Regression(along, integral_along, integral, rest, rate, -rate * overlap, rss)
+        integral_squares = squares(integral)
+        overlap = dots(integral, residual)
+        regular = integral_squares > RESOLUTION * squares(integral_along)
+        rate = np.where(regular, -overlap / integral_squares, np.nan)
+        residual += rate * integral
+        rss = resolved(squares(residual), squares(along))
+        return Regression(along, integral_along, integral, residual, rate, -rate * overlap, rss)
 
     def _report(self, fit: Regression, *more: Array) -> Solution:
-        shared = self._unmix @ (fit.along + fit.rate * fit.integral_along)
+        shared = self._inverse_r @ (fit.along + fit.rate * fit.integral_along)
         solution = Solution(np.vstack([shared, fit.rate, *more]), fit.rss)
         undetermined = insignificant(fit.explained, fit.rss, self.freedom)
         solution.flag((fit.rate <= 0) | undetermined, Status.ILL_CONDITIONED)

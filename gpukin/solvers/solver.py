@@ -1,5 +1,6 @@
 """What a solver is: a kernel's tables, and a float64 twin that reads the same ones."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,6 +17,8 @@ RESOLUTION = 1e-10
 """A sum of squares below this share of the curve's own is rounding, in float32."""
 SIGNIFICANCE = 9.0
 """A coefficient counts as determined from three standard errors: this is the square."""
+COLLINEAR = 1e-6
+"""A column depends on others if under this share of its length is orthogonal to them."""
 FRAME_EFFORT = 0.6
 """The nanoseconds that a plain regression spends on each frame; see `Task.effort`."""
 COMMON = ("linalg.cuh", "solution.cuh")
@@ -39,11 +42,24 @@ class Solution:
         self.status = np.zeros(len(self.rss), np.uint8)
 
     def flag(self, condition: Array, status: Status) -> None:
+        """Set the status where the condition holds. A later flag replaces an earlier one."""
         self.status[condition] = status
 
 
 class Solver(ABC):
-    """Solves one small problem per curve. Knows no PET."""
+    """Solves one small problem for each curve, as a kernel and as its float64 twin. Knows no PET.
+
+    A model picks one of the subclasses, each of which states its equation and the order of its
+    coefficients. Most minimise ::
+
+        rss = sum(weights * (curve - curves(coefficients)) ** 2)
+
+    Notes
+    -----
+    A new solver sets `files`, `weights`, `tables` and `unknowns`, which are described below, and
+    defines `solve` and `curves`. Its kernel needs the number of coefficients as COEFFICIENTS, from
+    the shape of a table or from `switches`.
+    """
 
     files: ClassVar[tuple[str, ...]]
     """Those in kernels/ that define `struct Design`, `solve` and `fitted`."""
@@ -74,6 +90,7 @@ class Solver(ABC):
         return int(np.count_nonzero(self.weights)) - self.unknowns
 
     def require_freedom(self) -> None:
+        """Raise InputError unless more frames are fitted than there are unknowns."""
         if self.freedom < 1:
             raise InputError(
                 f"fitting {self.unknowns} parameters needs at least {self.unknowns + 1} frames "
@@ -103,15 +120,16 @@ def insignificant(explained: Array, rss: Array, freedom: int) -> Array:
 
 def batched(rows: Array, most: int = 10) -> Array:
     """Rows in equal batches that a kernel sweeps at once, the last repeated to fill them."""
-    batches = -(-len(rows) // most)
-    filled = np.concatenate([rows, *[rows[-1:]] * (-len(rows) % batches)])
+    batches = math.ceil(len(rows) / most)
+    missing = -len(rows) % batches
+    filled = np.concatenate([rows, rows[-1:].repeat(missing, axis=0)])
     return filled.reshape(batches, -1, *rows.shape[1:])
 
 
 def orthonormalise(columns: Array) -> tuple[Array, Array]:
     """An orthonormal basis of the columns, and the matrix from its coordinates to coefficients."""
     basis, triangle = np.linalg.qr(columns)
-    if np.any(np.abs(np.diag(triangle)) <= 1e-6 * np.linalg.norm(columns, axis=0)):
+    if np.any(np.abs(np.diag(triangle)) <= COLLINEAR * np.linalg.norm(columns, axis=0)):
         raise InputError("the input curve is zero or too plain, in the fitted frames, to fit with.")
     signs = np.sign(np.diag(triangle))
     return basis * signs, np.linalg.inv(triangle) * signs
