@@ -1,4 +1,14 @@
-"""Noise like that of a scan's own curves, and p values from a null."""
+"""Noise like that of a scan's own curves, and p values from a null.
+
+The textbook F test of release is not calibrated, least of all where noise is correlated between
+frames. So its statistic is compared with that of null curves: baselines plus simulated noise.
+
+The noise is learned from the part of each curve that no signal can explain. Let y be a weighted
+curve, whose noise has a covariance v C: the level v is its own, and all curves share C. Let the
+columns of N be an orthonormal basis of the complement of every plausible signal. The residuals N'y
+are then pure noise, of covariance v N'CN. They have fewer dimensions than there are frames, so they
+determine C only within a model of it, which `_fit_covariance` fits.
+"""
 
 from dataclasses import dataclass
 
@@ -10,141 +20,217 @@ from gpukin.core.frames import Frames
 from gpukin.forward.blocks import Blocks
 from gpukin.forward.curve import Curve
 
-_NULL_CURVES = 120_000
-_STRATA = 6
+# The sizes in this module were chosen by trial, unless a reason is given.
+_NULL_CURVES = 120_000  # simulated in all
+_MIN_REPLICATES = 60  # of each curve
+_MAX_REPLICATES = 5000
+_MIN_NULL = 20  # the smallest p is 1 / (1 + the null's size), which must be under 0.05
+_STRATA = 6  # groups of like noise level, each with its own null
+_MIN_STRATUM = 1000  # a group with fewer null values uses the whole null
+
+_BASIS_RATES = np.geomspace(0.015, 1, 6)  # per minute
+_MIN_RESIDUALS = 4  # for each curve
 _ENOUGH_CURVES = 40  # to learn more about the noise than the weights say
+_MAX_SAMPLE = 20_000  # curves that an estimate of the noise reads
+_CHUNK = 1 << 14  # curves at once, which bounds memory
+
+# The fit of the covariance, whose correlation of frames k apart is r^(k^a).
+_ITERATIONS = 40
+_RELAXATION = 0.7  # the share of each correction that is applied
+_MAX_CORRELATION = 0.92  # of r
+_LAG_POWERS = 2, 3.9  # the range of 2^a. Above 4, a correlation need not be positive definite
+_VARIANCES = 1e-3, 1e3  # the range of a frame's variance, as a multiple of what its weight says
+_MAX_TYPICAL_CORRELATION = 0.7  # of r in `Noise.typical_covariance`
 
 
 def null_sizes(curves: int) -> tuple[int, int]:
     """How many of the curves to simulate about, and how many times each."""
-    count = min(curves, _NULL_CURVES // 60)
-    return count, min(_NULL_CURVES // count, 5000)
+    count = min(curves, _NULL_CURVES // _MIN_REPLICATES)
+    return count, min(_NULL_CURVES // count, _MAX_REPLICATES)
 
 
 def residual_basis(frames: Frames, reference: Array, task: Blocks) -> Array:
     """Columns that span any curve with or without release, nearly: what they leave is noise."""
-    rates = np.geomspace(0.015, 1, 6)
-    convolved = Curve.through_means(frames, reference).convolved(frames, rates)
-    return np.column_stack([reference, convolved, convolved[:, 1] * task.predictor(frames)])
+    convolved = Curve.through_means(frames, reference).convolved(frames, _BASIS_RATES)
+    release = convolved[:, 1] * task.predictor(frames)
+    return np.column_stack([reference, convolved, release])
 
 
 @dataclass(frozen=True)
 class Noise:
     """The covariance between the fitted frames that all the curves share, up to each one's level.
 
-    The correlation of frames k apart is r^(k^a), which covers filtered noise of both usual kinds.
+    The correlation of frames k apart is r^(k^a). With a = 1 that is autoregressive noise, and with
+    a = 2 it is white noise after a Gaussian filter.
     """
 
     root: Array
-    """Of the weights."""
+    """The square roots of the weights: (frames,)."""
     covariance: Array
-    """Of the weighted curve."""
+    """C, of the weighted curve: (frames, frames)."""
     whiten: Array
-    """Takes a curve to independent residuals: (frames, fewer)."""
+    """Takes a curve to independent residuals of variance v: (frames, residuals).
+
+    It is diag(root) N (N'CN)^(-1/2).
+    """
 
     @classmethod
     def of(cls, curves: Array, weights: Array, basis: Array) -> "Noise":
-        root, used = np.sqrt(weights), weights > 0
-        if used.sum() < basis.shape[1] + 4:
-            raise InputError(f"a null needs {basis.shape[1] + 4} fitted frames, not {used.sum()}.")
-        beyond = np.linalg.svd((root[:, None] * basis)[used])[0][:, basis.shape[1] :]
-        residuals = (root * curves)[:, used] @ beyond
+        """The noise of `curves` (curves, frames), whose signal `basis` (frames, columns) spans."""
+        root = np.sqrt(weights)
+        used = weights > 0
+        columns = basis.shape[1]
+        needed = columns + _MIN_RESIDUALS
+        if used.sum() < needed:
+            raise InputError(f"a null needs {needed} fitted frames, not {used.sum()}.")
+        left_vectors = np.linalg.svd((root[:, None] * basis)[used])[0]
+        complement = left_vectors[:, columns:]
+        residuals = (root * curves)[:, used] @ complement
         residuals = residuals[np.isfinite(residuals).all(axis=1) & residuals.any(axis=1)]
-        own = np.eye(used.sum())
         if len(residuals) >= _ENOUGH_CURVES:
-            own = _matched(residuals[:: len(residuals) // 20_000 + 1], beyond)
-        covariance, whiten = np.zeros((len(root),) * 2), np.zeros((len(root), beyond.shape[1]))
-        covariance[np.ix_(used, used)] = own
-        whiten[used] = root[used, None] * beyond @ _power(beyond.T @ own @ beyond, -0.5)
+            fitted = _fit_covariance(_sample(residuals), complement)
+        else:
+            fitted = np.eye(used.sum())
+
+        covariance = np.zeros((len(root), len(root)))
+        covariance[np.ix_(used, used)] = fitted
+        decorrelate = _power(complement.T @ fitted @ complement, -0.5)
+        whiten = np.zeros((len(root), complement.shape[1]))
+        whiten[used] = root[used, None] * complement @ decorrelate
         return cls(root, covariance, whiten)
 
-    def plain(self, curves: Array) -> Array:
-        """A typical curve's covariance, with the weights taken as right: misfit cannot bend it."""
-        spread, count = np.sqrt(np.diag(self.covariance)), len(self.root)
-        pairs = spread[1:] * spread[:-1]
-        first = min(np.median(np.diag(self.covariance, 1)[pairs > 0] / pairs[pairs > 0]), 0.7)
-        shape = first ** (np.subtract.outer(np.arange(count), np.arange(count)) ** 2.0)
-        beyond = np.linalg.qr(self.whiten / np.where(self.root > 0, self.root, 1)[:, None])[0]
-        weighted = self.root * curves[:: len(curves) // 20_000 + 1]
-        left = max(
-            np.median(np.sum((weighted @ beyond) ** 2, axis=1)), 1e-12 * np.max(weighted) ** 2
-        )
-        return np.asarray(shape * left / np.trace(beyond.T @ shape @ beyond))
+    def typical_covariance(self, curves: Array) -> Array:
+        """A typical weighted curve's covariance, by a simpler model that misfit cannot distort.
+
+        The weights are taken as right, so all frames have one variance. The correlation is
+        r^(k^2), where r is the median correlation of neighbouring frames.
+        """
+        deviation = np.sqrt(np.diag(self.covariance))
+        products = deviation[1:] * deviation[:-1]
+        neighbours = np.diag(self.covariance, 1)[products > 0] / products[products > 0]
+        lag_one = min(np.median(neighbours), _MAX_TYPICAL_CORRELATION)
+        correlation = lag_one ** (_lags(len(self.root)) ** 2.0)
+
+        # The expected |N'y|^2 is v trace(N' correlation N), which gives v.
+        complement = np.linalg.qr(self.whiten / np.where(self.root > 0, self.root, 1)[:, None])[0]
+        weighted = self.root * _sample(curves)
+        rss = np.median(np.sum((weighted @ complement) ** 2, axis=1))
+        rss = max(rss, 1e-12 * np.max(weighted) ** 2)  # invertible even for noise-free curves
+        return np.asarray(correlation * rss / np.trace(complement.T @ correlation @ complement))
 
     def variance(self, curves: Array) -> Array:
-        """Each curve's multiple of the covariance."""
-        return np.concatenate(
-            [np.mean((curves[s] @ self.whiten) ** 2, axis=1) for s in spans(len(curves), 1 << 14)]
-        )
+        """Each curve's level v: its multiple of the covariance."""
+        chunks = (curves[span] for span in spans(len(curves), _CHUNK))
+        return np.concatenate([np.mean((chunk @ self.whiten) ** 2, axis=1) for chunk in chunks])
 
     def relative_level(self, curves: Array) -> Array:
+        """The size of each curve's noise, over the weighted sum of its values."""
         with np.errstate(all="ignore"):
-            return np.asarray(
-                np.sqrt(self.variance(curves)) / np.abs(curves @ self.root.astype(curves.dtype))
-            )
+            signal = np.abs(curves @ self.root.astype(curves.dtype))
+            return np.asarray(np.sqrt(self.variance(curves)) / signal)
 
     def draw(self, curves: Array, replicates: int, seed: int, first: int = 0) -> Array:
         """Fresh noise for each curve, as (replicates, curves, frames).
 
-        A replicate is one random mixture of every curve's own residuals, so it keeps their
-        levels and their correlation in space.
+        Take a curve's K whitened residuals e, and a standard normal matrix G of shape (K, frames).
+        Then e G / sqrt(K) is white noise of variance mean(e^2), the curve's own level, and C^(1/2)
+        gives it the covariance between frames. One G serves all curves in a replicate, so two
+        curves' noise is as correlated as their residuals are: the correlation in space is kept.
+
+        Each value of `first` gives an independent stream of the seed.
         """
-        frames, kept = self.whiten.shape
+        frames, residuals = self.whiten.shape
         random = np.random.Generator(np.random.Philox(checked_seed(seed)).jumped(first))
         colour = _power(self.covariance, 0.5) / np.where(self.root > 0, self.root, np.inf)
-        mixtures = random.standard_normal((replicates, kept, frames)) @ (colour / np.sqrt(kept))
+        normal = random.standard_normal((replicates, residuals, frames))
+        mixtures = normal @ (colour / np.sqrt(residuals))
         return np.asarray(np.matmul(curves @ self.whiten, mixtures, dtype=np.float32))
 
 
-def _matched(residuals: Array, beyond: Array) -> Array:
-    """The covariance whose residuals have these ones' variances and two first autocorrelations."""
-    count = len(beyond)
-    apart, maker = np.abs(np.subtract.outer(*[np.arange(count)] * 2)), beyond @ beyond.T
-    level = np.sum(residuals**2, axis=1)
-    residuals = residuals / np.sqrt(np.maximum(level, 2 * np.median(level)))[:, None]
-    seen = beyond @ (residuals.T @ residuals) @ beyond.T
+def _fit_covariance(residuals: Array, complement: Array) -> Array:
+    """The covariance C that would leave residuals like these, by the method of moments.
 
-    def lags(covariance: Array) -> Array:
-        scale = np.diag(covariance) + 1e-3 * np.trace(covariance) / count
-        unit = covariance / np.sqrt(np.outer(scale, scale))
-        return np.array([np.trace(unit, k) / np.trace(unit) for k in (1, 2)])
+    Residuals are not the noise: projecting by P = N N' shrinks variances and correlates frames,
+    so they show P C P. A fixed-point iteration corrects each frame's variance, and the correlations
+    at lags 1 and 2, until P C P has the values that are observed.
+    """
+    projection = complement @ complement.T
+    lags = _lags(len(complement))
+    # Curves with over twice the median rss are scaled down to it, so that a few cannot dominate.
+    rss = np.sum(residuals**2, axis=1)
+    residuals = residuals / np.sqrt(np.maximum(rss, 2 * np.median(rss)))[:, None]
+    observed = complement @ (residuals.T @ residuals) @ complement.T
 
-    first, second, variance = 0.0, 0.0, np.ones(count)
-    for _ in range(40):
-        shape = np.log(second) / np.log(first) if second > 0 else 4
-        covariance = first ** (apart ** np.log2(np.clip(shape, 2, 3.9))) * np.sqrt(
-            np.outer(variance, variance)
-        )
-        expected = maker @ covariance @ maker
-        ratio = np.diag(seen) / np.diag(expected) * np.trace(expected) / np.trace(seen)
-        variance = np.clip(variance * ratio ** (0.7 * np.diag(maker)), 1e-3, 1e3)
-        first, second = np.array([first, second]) + 0.7 * (lags(seen) - lags(expected))
-        first = float(np.clip(first, 0, 0.92))
-        second = float(np.clip(second, first**3.9, first**2))
+    lag_one = lag_two = 0.0
+    variance = np.ones(len(complement))
+    lowest, highest = _LAG_POWERS
+    for _ in range(_ITERATIONS):
+        # lag_two = lag_one^(2^a), which gives a.
+        power = np.log(lag_two) / np.log(lag_one) if lag_two > 0 else highest
+        exponent = np.log2(np.clip(power, lowest, highest))
+        covariance = lag_one ** (lags**exponent) * np.sqrt(np.outer(variance, variance))
+        expected = projection @ covariance @ projection
+
+        # The traces take out the overall level. A frame that the basis nearly fits says little of
+        # its own noise, so its correction is damped by P's diagonal, which is 1 - leverage.
+        ratio = np.diag(observed) / np.diag(expected) * np.trace(expected) / np.trace(observed)
+        variance = np.clip(variance * ratio ** (_RELAXATION * np.diag(projection)), *_VARIANCES)
+        step = _RELAXATION * (_autocorrelations(observed) - _autocorrelations(expected))
+        lag_one = float(np.clip(lag_one + step[0], 0, _MAX_CORRELATION))
+        lag_two = float(np.clip(lag_two + step[1], lag_one**highest, lag_one**lowest))
     return np.asarray(covariance)
 
 
+def _autocorrelations(covariance: Array) -> Array:
+    """The mean correlation of frames 1 apart, and of frames 2 apart."""
+    # The small addition keeps a frame with almost no variance from counting.
+    variance = np.diag(covariance) + 1e-3 * np.trace(covariance) / len(covariance)
+    correlation = covariance / np.sqrt(np.outer(variance, variance))
+    return np.array([np.trace(correlation, lag) / np.trace(correlation) for lag in (1, 2)])
+
+
+def _lags(frames: int) -> Array:
+    """How many frames apart each two frames are."""
+    index = np.arange(frames)
+    return np.asarray(np.abs(index[:, None] - index))
+
+
+def _sample(rows: Array) -> Array:
+    """At most _MAX_SAMPLE evenly spaced rows."""
+    return rows[:: len(rows) // _MAX_SAMPLE + 1]
+
+
 def _power(matrix: Array, exponent: float) -> Array:
-    levels, axes = np.linalg.eigh(matrix)
-    return np.asarray(axes * np.maximum(levels, 1e-9 * levels[-1]) ** exponent @ axes.T)
+    """A power of a covariance matrix. Eigenvalues that rounding left near 0 are raised first."""
+    eigenvalues, eigenvectors = np.linalg.eigh(matrix)
+    eigenvalues = np.maximum(eigenvalues, 1e-9 * eigenvalues[-1])
+    return np.asarray(eigenvectors * eigenvalues**exponent @ eigenvectors.T)
 
 
 def p_from_null(
     observed: Array, null: Array, level: Array | None = None, null_level: Array | None = None
 ) -> Array:
-    """The share of the null that is at least as high; of the part with like noise, given levels."""
-    kept, p = np.isfinite(null), np.full(len(observed), np.nan, np.float32)
-    if kept.sum() < 20:
+    """For each observed statistic, the share of the null that is at least as high.
+
+    The observed value counts as one of the null, so p is never 0. The null's distribution varies
+    with the noise. So, given noise levels, a value is compared only with the null values whose
+    level is in the same one of _STRATA equal groups.
+    """
+    kept = np.isfinite(null)
+    if kept.sum() < _MIN_NULL:
         raise InputError(f"the null has only {kept.sum()} values, too few for a p under 0.05.")
-    stratum, null_stratum = np.zeros(len(observed), int), np.zeros(len(null), int)
+    stratum = np.zeros(len(observed), int)
+    null_stratum = np.zeros(len(null), int)
     if level is not None and null_level is not None:
         edges = np.nanquantile(null_level[kept], np.arange(1, _STRATA) / _STRATA)
-        stratum, null_stratum = np.searchsorted(edges, level), np.searchsorted(edges, null_level)
+        stratum = np.searchsorted(edges, level)
+        null_stratum = np.searchsorted(edges, null_level)
+
+    p = np.full(len(observed), np.nan, np.float32)
     for one in range(_STRATA):
-        own = kept & (null_stratum == one)
-        values = np.sort(null[own if own.sum() >= 1000 else kept])
+        alike = kept & (null_stratum == one)
+        values = np.sort(null[alike if alike.sum() >= _MIN_STRATUM else kept])
         chosen = (stratum == one) & np.isfinite(observed)
-        p[chosen] = (1 + len(values) - np.searchsorted(values, observed[chosen])) / (
-            1 + len(values)
-        )
+        as_high = len(values) - np.searchsorted(values, observed[chosen])
+        p[chosen] = (1 + as_high) / (1 + len(values))
     return p
