@@ -10,27 +10,54 @@ from gpukin.core.estimates import Fit
 
 @dataclass(frozen=True)
 class Spread:
-    """The uncertainty of one parameter. Each is an array with one value per curve."""
+    """The bootstrap uncertainty of one parameter.
+
+    Every attribute has one value per curve, in the parameter's own units.
+
+    Attributes
+    ----------
+    se : array
+        The standard error, which is the standard deviation of the replicates.
+    mad : array
+        The identifiability, which is the unscaled median absolute deviation of the replicates from
+        their median.
+    lower, upper : array
+        The ends of the 95% confidence interval.
+
+    References
+    ----------
+    Ogden RT et al. (2007). In vivo quantification of serotonin transporters using [11C]DASB and
+    positron emission tomography in humans: modeling considerations. J Cereb Blood Flow Metab.
+    """
 
     se: AnyArray
-    """The standard error: the standard deviation of the replicates."""
     mad: AnyArray
-    """Identifiability: their median absolute deviation from their median, unscaled."""
     lower: AnyArray
     upper: AnyArray
-    """With `lower`, the 95% interval."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Bootstrap(Mapping[str, Spread]):
-    """Each parameter's Spread, by name."""
+    """The result of a model's `bootstrap`, which maps each parameter's name to its `Spread`.
+
+    For example, ``result["BPND"].se`` is the standard error of BPND for every curve.
+
+    Attributes
+    ----------
+    spreads : mapping of str to Spread
+        The uncertainty of each parameter.
+    fit : Fit
+        The fit of the measured curves themselves.
+    replicates : int
+        The number of replicates drawn for each curve.
+    failed : array
+        For each curve, the number of replicates that gave no estimate or did not converge.
+    """
 
     spreads: Mapping[str, Spread]
     fit: Fit
-    """Of the curves themselves."""
     replicates: int
     failed: AnyArray
-    """For each curve, how many replicates gave no estimate or did not converge."""
 
     def __getitem__(self, name: str) -> Spread:
         if name not in self.spreads:

@@ -9,14 +9,24 @@ from gpukin.core.errors import suggest
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Fit(Mapping[str, AnyArray]):
-    """Estimates by parameter name, each an array with one value per curve.
+    """The result of a model's `fit`, which maps each parameter's name to its estimates.
 
-    Names that start with an underscore are for the model's own use, and are not listed.
+    For example, ``fit["BPND"]`` has one value per curve: its shape is that of the curves without
+    their last axis. Rate constants are per minute.
+
+    Attributes
+    ----------
+    estimates : mapping of str to array
+        The estimates by name. Names that start with an underscore are for the model's own use, and
+        are not listed when iterating over the fit.
+    status : array of uint8
+        The `Status` of each curve.
+    backend : str
+        The name of the backend that computed the fit.
     """
 
     estimates: Mapping[str, AnyArray]
     status: AnyArray
-    """A `Status` for each curve, as uint8."""
     backend: str
 
     def __getitem__(self, name: str) -> AnyArray:
@@ -35,7 +45,18 @@ class Fit(Mapping[str, AnyArray]):
         return f"Fit({', '.join(self)}; shape {self.status.shape}, on {self.backend})"
 
     def select(self, index: object) -> "Fit":
-        """The fit of some of the curves, chosen as by indexing an array."""
+        """Take the fit of some of the curves.
+
+        Parameters
+        ----------
+        index : int, slice, array or tuple
+            Any NumPy index into an array with one value per curve, such as a boolean mask.
+
+        Returns
+        -------
+        Fit
+            The estimates and statuses of the chosen curves.
+        """
         with device_of(self.status):
             estimates = {name: values[index] for name, values in self.estimates.items()}
             return Fit(estimates, self.status[index], self.backend)

@@ -8,7 +8,27 @@ from gpukin.core.arrays import AnyArray, to_host
 
 
 class Status(IntEnum):
-    """The outcome of one curve's fit. Files store these numbers, so they never change."""
+    """The outcome of one curve's fit.
+
+    Files store these numbers, so they never change.
+
+    Attributes
+    ----------
+    OK : 0
+        The curve was fitted.
+    NO_SIGNAL : 1
+        The curve is zero, negative or only noise, and has no estimate.
+    NOT_FINITE : 2
+        A frame is NaN, infinite or masked, and the curve has no estimate.
+    ILL_CONDITIONED : 3
+        The curve does not determine every parameter, so its estimates are unreliable.
+    AT_BOUND : 4
+        A parameter ended at the limit of its range.
+    NOT_CONVERGED : 5
+        The search stopped before it converged, and the best point found is given.
+    OUTSIDE_MASK : 255
+        The voxel lies outside the mask, and was not fitted.
+    """
 
     OK = 0
     NO_SIGNAL = 1
@@ -41,6 +61,6 @@ _MEANINGS = {
 
 
 def count_statuses(status: AnyArray) -> dict[Status, int]:
-    """How many curves have each status that occurs."""
+    """Count the curves that have each status that occurs."""
     counts = np.bincount(to_host(status).ravel())
     return {Status(int(code)): int(counts[code]) for code in np.flatnonzero(counts)}
