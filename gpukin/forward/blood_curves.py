@@ -7,17 +7,21 @@ from gpukin.core.errors import InputError
 from gpukin.core.input_function import InputFunction
 from gpukin.forward.curve import Curve
 
-_COVERED = 0.6  # the share of the scan that the samples must reach
+_COVERED = 0.6  # the share of the scan that the samples must cover
+# Samples that last 20 times as long as the scan, and over 1,000 minutes, were timed in seconds.
+_MOST_SCAN_LENGTHS = 20
+_MOST_MINUTES = 1000
+_EXTRA_SAMPLES = 8  # along an extrapolated tail
 
 
 def blood_curves(blood: InputFunction, until: float) -> tuple[Curve, Curve | None]:
-    """Plasma and whole blood, extrapolated if the samples end before `until` minutes."""
+    """Return plasma and whole blood, extrapolated if the samples end before `until` minutes."""
     if blood.time[-1] < _COVERED * until:
         raise InputError(
             f"the blood samples end at {blood.time[-1]:.4g} min, too early to extrapolate to the "
             f"scan's end at {until:.4g} min. Check their time unit, or fit fewer frames."
         )
-    if blood.time[-1] > max(20 * until, 1000):
+    if blood.time[-1] > max(_MOST_SCAN_LENGTHS * until, _MOST_MINUTES):
         raise InputError(f"the blood samples last {blood.time[-1]:g} min. Give times in minutes.")
     blood = blood.anchored()
     plasma = Curve.linear(*extended(blood.time, blood.plasma, until))
@@ -27,10 +31,13 @@ def blood_curves(blood: InputFunction, until: float) -> tuple[Curve, Curve | Non
 
 
 def extended(time: Array, values: Array, until: float) -> tuple[Array, Array]:
-    """Samples continued from the last by the exponential fall of their second half, if any."""
+    """Extrapolate samples to `until`, at the exponential rate at which their second half falls."""
     if time[-1] >= until:
         return time, values
     tail = (time >= min(time[-1] / 2, time[-2])) & (values > 0)
-    rate = max(-np.polyfit(time[tail], np.log(values[tail]), 1)[0], 0) if tail.sum() > 1 else 0
-    later = np.linspace(0, until - time[-1], 9)[1:]
+    rate = 0.0
+    if tail.sum() > 1:
+        slope = np.polyfit(time[tail], np.log(values[tail]), 1)[0]
+        rate = max(-slope, 0)
+    later = np.linspace(0, until - time[-1], _EXTRA_SAMPLES + 1)[1:]
     return np.append(time, time[-1] + later), np.append(values, values[-1] * np.exp(-rate * later))

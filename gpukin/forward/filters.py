@@ -11,7 +11,10 @@ FWHM_TO_SIGMA = 1 / np.sqrt(8 * np.log(2))
 
 
 def smooth(array: AnyArray, fwhm: Sequence[float] | Array, mode: str = "nearest") -> AnyArray:
-    """With a width for each axis, in samples: through cupyx on a GPU, and SciPy otherwise."""
+    """Apply a Gaussian filter, through cupyx on a GPU and through SciPy otherwise.
+
+    `fwhm` has a width for each axis, in samples.
+    """
     ndimage = import_module("cupyx.scipy.ndimage" if on_device(array) else "scipy.ndimage")
     sigma = tuple(float(width * FWHM_TO_SIGMA) for width in fwhm)
     with device_of(array):

@@ -1,11 +1,15 @@
-"""Curves of known kinetics. Parameters are arrays alike in shape; curves add an axis of frames."""
+"""Simulate time-activity curves of known kinetics.
+
+Parameters are broadcast against one another, and the curves add a last axis of frames. A masked
+parameter is refused.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import Array, refuse_masked_parameters
 from gpukin.core.frames import Frames
 from gpukin.core.input_function import InputFunction
 from gpukin.engine.choice import run_task
@@ -15,14 +19,36 @@ from gpukin.forward.blood_curves import blood_curves
 from gpukin.forward.curve import Curve
 from gpukin.solvers.competition import competition_task
 
+_ARRIVAL = 0.25  # minutes from the injection to the bolus's arrival
+_REFERENCE_K1 = 0.1  # mL/cm^3/min
+_SLOWEST_RATE = 1e-8  # per minute: it stands for 0, by which the convolution would divide
+
+# The integrator's step is limited to a share of the fastest time constant of the tracer and of
+# the transmitter. While the input changes quickly, it also stops at every blood sample.
+_TRACER_STEP = 0.3
+_TRANSMITTER_STEP = 0.5
+_LONGEST_STEP = 0.1  # minutes
+_EARLY = 10  # minutes
+
 
 def bolus(kbol: float | None = None) -> InputFunction:
-    """A typical input in Bq/mL, which arrives at 15 s.
+    """Make a typical arterial input, for a bolus that arrives 15 s after the injection.
 
-    With `kbol`, an infusion follows that delivers as much as the bolus every `kbol` minutes.
+    Parameters
+    ----------
+    kbol : float, optional
+        If given, a constant infusion follows, which delivers as much tracer as the bolus every
+        `kbol` minutes.
+
+    Returns
+    -------
+    InputFunction
+        Plasma in Bq/mL, up to 720 minutes. Whole blood is the same as plasma.
     """
+    refuse_masked_parameters(kbol=kbol)
     time = np.append(np.linspace(0, 5, 151), np.geomspace(5.2, 720, 150))
-    t = np.maximum(time - 0.25, 0)
+    t = np.maximum(time - _ARRIVAL, 0)
+    # A sharp first pass, and then a fast and a slow phase of clearance.
     plasma = 2000 * (
         (800 * t - 30) * np.exp(-4 * t) + 20 * np.exp(-0.2 * t) + 10 * np.exp(-0.02 * t)
     )
@@ -40,47 +66,144 @@ def two_tissue(
     k4: ArrayLike = 0,
     vb: float = 0,
 ) -> Array:
-    """With k3 = 0, one tissue."""
+    """Simulate curves of the two-tissue compartment model, or of the one-tissue model if k3 is 0.
+
+    Parameters
+    ----------
+    frames : Frames
+        The timing of the scan.
+    blood : InputFunction
+        The arterial input.
+    K1 : array_like
+        The rate of delivery from plasma, in mL/cm^3/min.
+    k2 : array_like
+        The rate of efflux to plasma, per minute.
+    k3, k4 : array_like, optional
+        The rates into and out of the second compartment, per minute.
+    vb : float, optional
+        The fractional blood volume. Plasma stands in for whole blood if the input has none.
+
+    Returns
+    -------
+    ndarray, shape (..., frames)
+        The mean of (1 - vb) tissue + vb blood over each frame, in the units of the input.
+
+    References
+    ----------
+    Gunn RN, Gunn SR, Cunningham VJ (2001). Positron emission tomography compartmental models. J
+    Cereb Blood Flow Metab.
+    """
+    refuse_masked_parameters(K1=K1, k2=k2, k3=k3, k4=k4, vb=vb)
     rates = np.array(np.broadcast_arrays(K1, k2, k3, k4), float)
-    delivery, efflux, binding, release = rates.reshape(4, -1)
-    total = efflux + binding + release
-    gap = np.sqrt(np.maximum(total**2 - 4 * efflux * release, 1e-18))
-    slow, fast = np.maximum([(total - gap) / 2, (total + gap) / 2], 1e-8)
-    share = np.clip((binding + release - slow) / gap, 0, 1) * (binding + release > 0)
+    delivery, efflux, binding, dissociation = rates.reshape(4, -1)
+
+    # The impulse response is a mixture of two exponentials, whose rates are the eigenvalues.
+    total = efflux + binding + dissociation
+    difference = np.sqrt(np.maximum(total**2 - 4 * efflux * dissociation, 1e-18))
+    slow = np.maximum((total - difference) / 2, _SLOWEST_RATE)
+    fast = np.maximum((total + difference) / 2, _SLOWEST_RATE)
+    share = np.clip((binding + dissociation - slow) / difference, 0, 1)
+    share[binding + dissociation <= 0] = 0
+
     plasma, whole = blood_curves(blood, frames.end[-1])
     tissue = share * plasma.convolved(frames, slow) + (1 - share) * plasma.convolved(frames, fast)
-    curves = (1 - vb) * (delivery * tissue).T + vb * (whole or plasma).frame_means(frames)
+    vascular = (whole or plasma).frame_means(frames)
+    curves = (1 - vb) * (delivery * tissue).T + vb * vascular
     return np.asarray(curves.reshape(*rates.shape[1:], len(frames)))
 
 
 def reference_tissue(
     frames: Frames, blood: InputFunction, R1: ArrayLike, BPND: ArrayLike, k2prime: float = 0.15
 ) -> Array:
-    """One tissue beside a reference, which has R1 1, BPND 0, K1 0.1 and this efflux rate."""
+    """Simulate curves that obey the simplified reference tissue model.
+
+    The reference region's own curve is the one with an R1 of 1 and a BPND of 0. Its K1 is 0.1
+    mL/cm^3/min.
+
+    Parameters
+    ----------
+    frames : Frames
+        The timing of the scan.
+    blood : InputFunction
+        The arterial input.
+    R1 : array_like
+        The delivery, relative to the reference region's.
+    BPND : array_like
+        The binding potential.
+    k2prime : float, optional
+        The reference region's efflux rate, per minute.
+
+    Returns
+    -------
+    ndarray, shape (..., frames)
+        The mean activity in each frame, in the units of the input.
+
+    References
+    ----------
+    Lammertsma AA, Hume SP (1996). Simplified reference tissue model for PET receptor studies.
+    NeuroImage.
+    """
+    refuse_masked_parameters(R1=R1, BPND=BPND, k2prime=k2prime)
     delivery = np.asarray(R1)
-    return two_tissue(frames, blood, 0.1 * delivery, k2prime * delivery / (1 + np.asarray(BPND)))
+    k2a = k2prime * delivery / (1 + np.asarray(BPND))
+    return two_tissue(frames, blood, _REFERENCE_K1 * delivery, k2a)
 
 
 @dataclass(frozen=True)
 class Competition:
-    """The ntPET model (Morris et al. 2005): a tracer and a transmitter share receptors.
+    """The ntPET model, in which a tracer and a neurotransmitter compete for the same receptors.
 
-    Concentrations are nM and times are minutes. The defaults are this project's own, for a tracer
-    like raclopride: a rise of 400 nM lowers a curve of BPND 3 by about 10%.
+    The defaults are gpukin's own, for a tracer like raclopride. With them, a rise of 400 nM lowers
+    a curve with a BPND of 3 by about 10%.
+
+    Parameters
+    ----------
+    kon : float, optional
+        The tracer's association rate, per nM per minute.
+    koff : float, optional
+        The tracer's dissociation rate, per minute.
+    specific_activity : float, optional
+        The tracer's specific activity, in Bq/pmol.
+    kon_da : float, optional
+        The transmitter's association rate, per nM per minute.
+    koff_da : float, optional
+        The transmitter's dissociation rate, per minute.
+    basal : float, optional
+        The transmitter's concentration at rest, in nM.
+    peak : float, optional
+        The minutes from the task's start to the highest release.
+
+    References
+    ----------
+    Morris ED et al. (2005). ntPET: a new application of PET imaging for characterizing the kinetics
+    of endogenous neurotransmitter release. Mol Imaging.
     """
 
     kon: float = 0.0263
     koff: float = 0.1
     specific_activity: float = 1e5
-    """Bq per pmol."""
     kon_da: float = 0.001
     koff_da: float = 1.0
     basal: float = 96.4
     peak: float = 6
-    """Minutes from the task's start to the highest release."""
+
+    def __post_init__(self) -> None:
+        refuse_masked_parameters(**vars(self))
 
     def receptors(self, bpnd: ArrayLike) -> Array:
-        """Bmax, for this binding potential at the basal level."""
+        """Compute the receptor density that gives a binding potential at rest.
+
+        Parameters
+        ----------
+        bpnd : array_like
+            The binding potential at the transmitter's basal concentration.
+
+        Returns
+        -------
+        ndarray, shaped like `bpnd`
+            Bmax, in nM.
+        """
+        refuse_masked_parameters(BPND=bpnd)
         occupied = self.kon_da * self.basal / self.koff_da
         return np.asarray(np.asarray(bpnd) * self.koff / self.kon * (1 + occupied))
 
@@ -95,7 +218,33 @@ class Competition:
         task: ArrayLike | None = None,
         backend: str = "auto",
     ) -> Array:
-        """With the transmitter rising by `rise` nM at its peak, from the start of the `task`."""
+        """Simulate time-activity curves, with or without a release of the transmitter.
+
+        Parameters
+        ----------
+        frames : Frames
+            The timing of the scan.
+        blood : InputFunction
+            The arterial input, in Bq/mL.
+        K1 : array_like
+            The rate of delivery from plasma, in mL/cm^3/min.
+        k2 : array_like
+            The rate of efflux to plasma, per minute.
+        BPND : array_like
+            The binding potential at rest.
+        rise : array_like, optional
+            The transmitter's rise above its basal concentration at the peak, in nM.
+        task : array_like, optional
+            One (start, end) pair or several, in minutes. Without a task there is no release.
+        backend : str, optional
+            Where to compute: "auto", "cuda", "cpu" or "numpy".
+
+        Returns
+        -------
+        ndarray, shape (..., frames)
+            The mean of free and bound tracer in each frame, in Bq/mL.
+        """
+        refuse_masked_parameters(K1=K1, k2=k2, rise=rise)
         items = np.array(np.broadcast_arrays(K1, k2, self.receptors(BPND), rise), float)
         flat = items.reshape(4, -1)
         (curves,) = run_task(backend, self.task(frames, blood, task, flat.max(1)), flat)
@@ -104,24 +253,48 @@ class Competition:
     def task(
         self, frames: Frames, blood: InputFunction, task: ArrayLike | None, most: Array
     ) -> Task:
-        """For items no higher than `most`."""
-        _, outflow, sites, rise = most
-        tracer = outflow + self.kon * sites + self.koff
-        rival = self.koff_da + self.kon_da * (self.basal + rise)
-        step = min(0.3 / tracer, 0.5 / rival, 0.1)
+        """Build the computation that `curves` hands to a backend.
+
+        Parameters
+        ----------
+        frames : Frames
+            The timing of the scan.
+        blood : InputFunction
+            The arterial input, in Bq/mL.
+        task : array_like or None
+            The subject's task, as one (start, end) pair or several, in minutes.
+        most : ndarray, shape (4,)
+            The highest K1, k2, Bmax and rise of any curve, which set the integrator's step.
+
+        Returns
+        -------
+        Task
+            A computation that turns those four parameters into a curve.
+        """
+        refuse_masked_parameters(task=task, most=most)
+        _, k2, bmax, rise = most
+        tracer_rate = k2 + self.kon * bmax + self.koff
+        transmitter_rate = self.koff_da + self.kon_da * (self.basal + rise)
+        step = min(_TRACER_STEP / tracer_rate, _TRANSMITTER_STEP / transmitter_rate, _LONGEST_STEP)
         blood = blood.anchored()
-        samples = blood.time[(blood.time > 0) & (blood.time < min(10, frames.end[-1]))]
+        samples = blood.time[(blood.time > 0) & (blood.time < min(_EARLY, frames.end[-1]))]
         times = np.r_[np.arange(0, frames.end[-1], step), samples, frames.start, frames.end]
-        blocks = None if task is None else Blocks(np.array(task, float, ndmin=2))
+
+        def plasma(time: Array) -> Array:
+            return np.asarray(np.interp(time, blood.time, blood.plasma, left=0))
+
+        def release(time: Array) -> Array:
+            if task is None:
+                return np.zeros_like(time)
+            return Blocks(np.asarray(task)).release(time, self.peak)
+
         constants = {
             "on": self.kon,
             "off": self.koff,
             "inverse_specific": 1 / self.specific_activity,
+            "rival_on": self.kon_da,
+            "rival_off": self.koff_da,
+            "basal": self.basal,
         }
-        return competition_task(
-            constants | {"rival_on": self.kon_da, "rival_off": self.koff_da, "basal": self.basal},
-            np.unique(np.maximum(times, 0)),
-            (frames.start, frames.end),
-            lambda t: np.interp(t, blood.time, blood.plasma, left=0),
-            lambda t: blocks.release(t, self.peak) if blocks else 0 * t,
-        )
+        times = np.unique(np.maximum(times, 0))
+        return competition_task(constants, times, (frames.start, frames.end), plasma, release)

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpukin.core.arrays import Array, to_host
+from gpukin.core.arrays import Array, refuse_masked, to_host
 from gpukin.core.errors import InputError, suggest
 from gpukin.core.frames import Frames
 
@@ -15,7 +15,7 @@ _LOWEST_COUNTS = 0.01  # of the peak
 
 
 def frame_weights(frames: Frames, weights: Weights) -> Array:
-    """The weights of a named scheme, or given ones once checked."""
+    """Return the weights of a named scheme, or check and return the given ones."""
     if not isinstance(weights, str):
         values = per_frame(frames, weights, "the weights")
         if np.any(values < 0) or not np.any(values):
@@ -33,18 +33,21 @@ def frame_weights(frames: Frames, weights: Weights) -> Array:
 
 
 def poisson_weights(frames: Frames, mean_curve: Array) -> Array:
-    """Decay weights divided by the activity, floored so that empty frames do not take over."""
+    """Divide the decay weights by the activity, floored so that empty frames do not take over."""
     activity = np.maximum(mean_curve, _LOWEST_COUNTS * mean_curve.max())
     return np.asarray(frame_weights(frames, "decay") / activity)
 
 
 def per_frame(frames: Frames, values: ArrayLike, what: str) -> Array:
-    """A float64 copy of one finite value for each frame."""
+    """Return a float64 copy of one finite, unmasked value for each frame, or refuse them."""
+    refuse_masked(values, what, "frame")
     array = np.array(to_host(values), dtype=float)
     if array.shape != (len(frames),):
         raise InputError(
             f"{what} must have shape ({len(frames)},), one per frame, not {array.shape}."
         )
-    for frame in np.flatnonzero(~np.isfinite(array)):
+    finite = np.isfinite(array)
+    if not finite.all():
+        frame = np.argmin(finite)
         raise InputError(f"{what} must be finite, but frame {frame + 1} is {array[frame]}.")
     return array
