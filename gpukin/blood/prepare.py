@@ -8,16 +8,33 @@ import numpy as np
 from gpukin.blood import shapes
 from gpukin.blood.samples import Recording, Series, merge
 from gpukin.blood.shapes import Shape
+from gpukin.core.arrays import Array, refuse_masked
 from gpukin.core.errors import InputError, blame, suggest
-from gpukin.core.input_function import InputFunction
+from gpukin.core.input_function import ARRIVAL_SHARE, InputFunction
 from gpukin.forward.blood_curves import extended
 
-_CALIBRATION = 1.15, 2.0  # between an autosampler and manual samples: worth a note; a refusal
+# An autosampler that differs from the manual samples by these factors is noted, or refused.
+_NOTED_MISMATCH = 1.15
+_REFUSED_MISMATCH = 2.0
+_OVERLAP = 0.5  # minutes after an autosampler stops in which a manual sample is still compared
+_UNIT_MISMATCH = 20  # plasma and whole blood that differ by this factor are in different units
+_RISE_POINTS = 120  # at which a fitted input is sampled before its peak
+_DECAY_POINTS = 300  # and after it
 
 
 @dataclass(frozen=True)
 class Step:
-    """Samples, and the function that stands for them."""
+    """One fitted step in the preparation of an input function.
+
+    Attributes
+    ----------
+    samples : Series
+        The samples that were fitted.
+    shape : callable
+        The fitted function, which takes an array of minutes from injection.
+    method : str
+        The name of the method, such as "hill".
+    """
 
     samples: Series
     shape: Shape
@@ -26,9 +43,20 @@ class Step:
 
 @dataclass(frozen=True)
 class PreparedBlood:
+    """The result of `prepare_blood`: an input function, and the fits that led to it.
+
+    Attributes
+    ----------
+    blood : InputFunction
+        The metabolite-corrected plasma, with whole blood if it was measured.
+    steps : dict of str to Step
+        Those of the steps "plasma to whole blood", "parent fraction" and "input" that applied.
+    notes : list of str
+        Sentences about any assumption that was made, and any mismatch between recordings.
+    """
+
     blood: InputFunction
     steps: dict[str, Step]
-    """Those that applied, of `parent fraction`, `plasma to whole blood` and `input`."""
     notes: list[str]
 
 
@@ -39,71 +67,129 @@ def prepare_blood(
     input_fit: str = "interpolate",
     dispersion: float = 0,
 ) -> PreparedBlood:
-    """Merge recordings, correct plasma for metabolites, and fit each curve.
+    """Merge blood recordings, correct plasma for metabolites, and fit the input function.
 
-    Where there is whole blood but no plasma, as from an autosampler, plasma is whole blood times
-    their fitted ratio. `dispersion`, in minutes, is undone in the continuous series, or in all
-    of them if none is continuous.
+    Where there is whole blood but no plasma, as from an autosampler, plasma is taken to be whole
+    blood times their fitted ratio.
+
+    Parameters
+    ----------
+    recordings : sequence of Recording
+        The recordings of one scan. Within an autosampler's span, its samples replace manual ones.
+    parent_fit : {"interpolate", "biexponential", "hill"}, optional
+        The function fitted to the parent fraction.
+    ratio_fit : {"interpolate", "constant", "linear"}, optional
+        The function fitted to the ratio of plasma to whole blood.
+    input_fit : {"interpolate", "exponentials"}, optional
+        The function fitted to the corrected plasma. "exponentials" is a straight rise followed by
+        three exponentials, which suits only a fast bolus.
+    dispersion : float, optional
+        The time constant of the dispersion to correct, in minutes, up to 1. It applies to the
+        autosampler's activities, or to all activities if there is no autosampler.
+
+    Returns
+    -------
+    PreparedBlood
+        The input function, with each fit and any notes.
+
+    Raises
+    ------
+    InputError
+        If there is no plasma, if the samples miss the peak, or if units or times disagree.
     """
+    refuse_masked(dispersion, "the dispersion")
     steps: dict[str, Step] = {}
-
-    def fit(
-        what: str, samples: Series, method: str, known: Mapping[str, Callable[..., Shape]]
-    ) -> Shape:
-        with blame(f"fitting the {what}"):
-            if method not in known:
-                raise InputError(f"there is no method {method!r}. {suggest(method, known)}")
-            steps[what] = Step(samples, known[method](samples), method)
-        return steps[what].shape
-
     notes = _calibration_notes([one.whole_blood for one in recordings if one.whole_blood])
-    recordings = _undispersed(recordings, dispersion) if dispersion else recordings
+    if dispersion:
+        recordings = _undispersed(recordings, dispersion)
     whole = merge([one.whole_blood for one in recordings])
     parent = merge([one.parent_plasma for one in recordings])
     if not parent:
-        plasma = merge([one.plasma for one in recordings])
-        if not plasma:
-            raise InputError(
-                "there is no plasma: no column plasma_radioactivity or AIF has values."
-            )
-        if whole and (ratios := _ratios(recordings, plasma, whole)):
-            ratio = fit("plasma to whole blood", ratios, ratio_fit, shapes.RATIO_FITS)
-            derived = Series(whole.time, whole.values * ratio(whole.time))
-            # Measured plasma is kept, unless an autosampler saw that stretch better.
-            if not (whole.is_continuous and not plasma.is_continuous):
-                derived = derived.where(~np.isin(derived.time, plasma.time))
-            plasma = merge([plasma, *_by_recording(derived, recordings)]) or plasma
-        parent = plasma
-        if fractions := merge([one.parent_fraction for one in recordings]):
-            if fractions.time[-1] < plasma.time[-1] / 10:
-                raise InputError(
-                    f"metabolite_parent_fraction ends at {fractions.time[-1]:.3g} min but plasma "
-                    f"at {plasma.time[-1]:.3g} min. Check that its times are seconds."
-                )
-            fraction = fit("parent fraction", fractions, parent_fit, shapes.PARENT_FITS)
-            parent = Series(plasma.time, plasma.values * fraction(plasma.time))
-            if parent_fit == "interpolate" and plasma.time[-1] > fractions.time[-1] + 1:
-                notes.append(
-                    f"The parent fraction is held level after {fractions.time[-1]:.3g} min."
-                )
-        else:
-            notes.append("There is no parent fraction, so plasma is not corrected for metabolites.")
+        plasma = _total_plasma(recordings, whole, ratio_fit, steps)
+        parent = _parent_plasma(recordings, plasma, parent_fit, steps, notes)
 
     InputFunction(parent.time, parent.values).require_peak()
-    if whole and not 1 / 20 < (apart := parent.values.max() / whole.values.max()) < 20:
+    if whole:
+        ratio = parent.values.max() / whole.values.max()
+        if not 1 / _UNIT_MISMATCH < ratio < _UNIT_MISMATCH:
+            raise InputError(
+                f"plasma peaks {ratio:.3g} times as high as whole blood. State both units."
+            )
+    shape = _fit("input", parent, input_fit, shapes.INPUT_FITS, steps)
+    time = _input_times(parent, whole, input_fit)
+    whole_values = _whole_blood(whole, time[-1])(time) if whole else None
+    return PreparedBlood(InputFunction(time, shape(time), whole_values), steps, notes)
+
+
+def _fit(
+    what: str,
+    samples: Series,
+    method: str,
+    known: Mapping[str, Callable[..., Shape]],
+    steps: dict[str, Step],
+) -> Shape:
+    """Fit the samples by one of the known methods, and add the fit to `steps`."""
+    with blame(f"fitting the {what}"):
+        if method not in known:
+            raise InputError(f"there is no method {method!r}. {suggest(method, known)}")
+        shape = known[method](samples)
+    steps[what] = Step(samples, shape, method)
+    return shape
+
+
+def _total_plasma(
+    recordings: Sequence[Recording], whole: Series | None, method: str, steps: dict[str, Step]
+) -> Series:
+    """Merge the measured plasma with the plasma that whole blood implies."""
+    plasma = merge([one.plasma for one in recordings])
+    if not plasma:
+        raise InputError("there is no plasma: no column plasma_radioactivity or AIF has values.")
+    if not whole:
+        return plasma
+    ratios = _ratios(recordings, plasma, whole)
+    if not ratios:
+        return plasma
+    ratio = _fit("plasma to whole blood", ratios, method, shapes.RATIO_FITS, steps)
+    derived = Series(whole.time, whole.values * ratio(whole.time))
+    # Measured plasma is kept, unless an autosampler saw that stretch better.
+    if plasma.is_continuous or not whole.is_continuous:
+        derived = derived.where(~np.isin(derived.time, plasma.time))
+    return merge([plasma, *_by_recording(derived, recordings)]) or plasma
+
+
+def _parent_plasma(
+    recordings: Sequence[Recording],
+    plasma: Series,
+    method: str,
+    steps: dict[str, Step],
+    notes: list[str],
+) -> Series:
+    """Multiply plasma by the fitted parent fraction, if that was measured."""
+    fractions = merge([one.parent_fraction for one in recordings])
+    if not fractions:
+        notes.append("There is no parent fraction, so plasma is not corrected for metabolites.")
+        return plasma
+    if fractions.time[-1] < plasma.time[-1] / 10:
         raise InputError(
-            f"plasma peaks {apart:.3g} times as high as whole blood. State both units."
+            f"metabolite_parent_fraction ends at {fractions.time[-1]:.3g} min but plasma "
+            f"at {plasma.time[-1]:.3g} min. Check that its times are seconds."
         )
-    shape = fit("input", parent, input_fit, shapes.INPUT_FITS)
-    time = np.union1d(parent.time, whole.time[whole.time < parent.time[-1]] if whole else [])
-    if input_fit != "interpolate":
-        peak = parent.time[np.argmax(parent.values)]
-        time = np.r_[
-            time, np.linspace(0, peak, 120), peak + np.geomspace(1e-3, time[-1] - peak, 300)
-        ]
-        time = np.unique(time.round(9))
-    at_times = _whole_blood(whole, time[-1])(time) if whole else None
-    return PreparedBlood(InputFunction(time, shape(time), at_times), steps, notes)
+    fraction = _fit("parent fraction", fractions, method, shapes.PARENT_FITS, steps)
+    if method == "interpolate" and plasma.time[-1] > fractions.time[-1] + 1:
+        notes.append(f"The parent fraction is held level after {fractions.time[-1]:.3g} min.")
+    return Series(plasma.time, plasma.values * fraction(plasma.time))
+
+
+def _input_times(parent: Series, whole: Series | None, method: str) -> Array:
+    """Choose the input's times: those of the samples, and more if a smooth function is fitted."""
+    whole_times = whole.time[whole.time < parent.time[-1]] if whole else np.empty(0)
+    time = np.union1d(parent.time, whole_times)
+    if method == "interpolate":
+        return time
+    peak = parent.time[np.argmax(parent.values)]
+    rise = np.linspace(0, peak, _RISE_POINTS)
+    decay = peak + np.geomspace(1e-3, time[-1] - peak, _DECAY_POINTS)
+    return np.unique(np.concatenate([time, rise, decay]).round(9))
 
 
 def _whole_blood(whole: Series, until: float) -> Shape:
@@ -116,60 +202,75 @@ def _whole_blood(whole: Series, until: float) -> Shape:
 
 
 def _ratios(recordings: Sequence[Recording], plasma: Series, whole: Series) -> Series | None:
-    """Plasma over whole blood from the bolus's arrival on: of the same sample, if there are any."""
-    arrival = whole.time[np.argmax(whole.values > 0.1 * whole.values.max())]
+    """Divide plasma by whole blood from the bolus's arrival on.
+
+    Values from the same sample are used if there are any. Otherwise whole blood is interpolated.
+    """
+    arrival = whole.time[np.argmax(whole.values > ARRIVAL_SHARE * whole.values.max())]
     paired = []
     for one in recordings:
         if one.plasma and one.whole_blood:
-            paired.append(
-                (one.plasma.where(np.isin(one.plasma.time, one.whole_blood.time)), one.whole_blood)
-            )
-    if not any(top for top, _ in paired):
-        paired = [
-            (plasma.where((plasma.time >= whole.time[0]) & (plasma.time <= whole.time[-1])), whole)
-        ]
+            shared = np.isin(one.plasma.time, one.whole_blood.time)
+            paired.append((one.plasma.where(shared), one.whole_blood))
+    if not any(numerator for numerator, _ in paired):
+        covered = (plasma.time >= whole.time[0]) & (plasma.time <= whole.time[-1])
+        paired = [(plasma.where(covered), whole)]
     ratios = []
-    for top, bottom in paired:
-        top = top.where((top.time >= arrival) & (top.values > 0) & (bottom.at(top.time) > 0))
-        ratios.append(Series(top.time, top.values / bottom.at(top.time)))
+    for numerator, denominator in paired:
+        divisor = denominator.at(numerator.time)
+        usable = (numerator.time >= arrival) & (numerator.values > 0) & (divisor > 0)
+        ratios.append(Series(numerator.time[usable], numerator.values[usable] / divisor[usable]))
     return merge(ratios)
 
 
 def _by_recording(series: Series, recordings: Sequence[Recording]) -> list[Series]:
-    """Its samples at each recording's whole-blood times, so that a continuous one stays so."""
+    """Split a series by each recording's whole-blood times, so that a continuous part stays so."""
     wholes = (one.whole_blood for one in recordings if one.whole_blood)
     return [series.where(np.isin(series.time, whole.time)) for whole in wholes]
 
 
 def _undispersed(recordings: Sequence[Recording], tau: float) -> list[Recording]:
+    """Correct the continuous activities for dispersion, or all of them if none is continuous."""
     if not 0 < tau <= 1:
         raise InputError(f"a dispersion of {tau * 60:g} s is not plausible. Give 0 to 60 s.")
-    activities = [
-        {name: series for name, series in vars(one).items() if series and name != "parent_fraction"}
-        for one in recordings
-    ]
-    sampled = any(series.is_continuous for one in activities for series in one.values())
-    return [
-        replace(
-            one, **{k: s.undispersed(tau) for k, s in own.items() if s.is_continuous == sampled}
-        )
-        for one, own in zip(recordings, activities, strict=True)
-    ]
+    has_autosampler = any(
+        series.is_continuous for one in recordings for series in _activities(one).values()
+    )
+    corrected = []
+    for recording in recordings:
+        changes = {
+            name: series.undispersed(tau)
+            for name, series in _activities(recording).items()
+            if series.is_continuous or not has_autosampler
+        }
+        corrected.append(replace(recording, **changes))
+    return corrected
+
+
+def _activities(recording: Recording) -> dict[str, Series]:
+    """Return those of a recording's series that are activities, by field name."""
+    fields = vars(recording).items()
+    return {name: series for name, series in fields if series and name != "parent_fraction"}
 
 
 def _calibration_notes(wholes: Sequence[Series]) -> list[str]:
     """Compare each continuous series with the manual samples that follow its peak."""
+    samplers = [one for one in wholes if one.is_continuous]
+    manuals = [one for one in wholes if not one.is_continuous]
     notes = []
-    for sampler in (one for one in wholes if one.is_continuous):
-        first, last = sampler.time[np.argmax(sampler.values)], sampler.time[-1] + 0.5
-        for manual in (one for one in wholes if not one.is_continuous):
-            if shared := manual.where(
+    for sampler in samplers:
+        first = sampler.time[np.argmax(sampler.values)]
+        last = sampler.time[-1] + _OVERLAP
+        for manual in manuals:
+            shared = manual.where(
                 (manual.time > first) & (manual.time <= last) & (manual.values > 0)
-            ):
-                ratio = float(np.median(sampler.at(shared.time) / shared.values))
-                text = f"autosampler's whole blood is {ratio:.3g} times the manual samples'"
-                if not 1 / _CALIBRATION[1] < ratio < _CALIBRATION[1]:
-                    raise InputError(f"the {text}. Check their units and calibration.")
-                if not 1 / _CALIBRATION[0] < ratio < _CALIBRATION[0]:
-                    notes.append(f"The {text} where they meet. Neither is rescaled.")
+            )
+            if not shared:
+                continue
+            ratio = float(np.median(sampler.at(shared.time) / shared.values))
+            text = f"autosampler's whole blood is {ratio:.3g} times the manual samples'"
+            if not 1 / _REFUSED_MISMATCH < ratio < _REFUSED_MISMATCH:
+                raise InputError(f"the {text}. Check their units and calibration.")
+            if not 1 / _NOTED_MISMATCH < ratio < _NOTED_MISMATCH:
+                notes.append(f"The {text} where they meet. Neither is rescaled.")
     return notes

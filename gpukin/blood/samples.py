@@ -5,57 +5,138 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import Array, refuse_masked, to_host
+
+# An autosampler's series has more samples than this, at most this many minutes apart.
+_MOST_MANUAL_SAMPLES = 30
+_AUTOSAMPLER_SPACING = 3 / 60
 
 
 @dataclass(frozen=True)
 class Series:
-    """Finite values at ascending minutes from injection."""
+    """The samples of one quantity measured in blood.
+
+    Parameters
+    ----------
+    time : ndarray, shape (samples,)
+        The ascending times of the samples, in minutes from injection.
+    values : ndarray, shape (samples,)
+        The finite value of each sample: an activity concentration, or a fraction.
+
+    Raises
+    ------
+    InputError
+        If a time or a value is masked. Leave a missing sample out of both arrays.
+    """
 
     time: Array
     values: Array
+
+    def __post_init__(self) -> None:
+        for name in ("time", "values"):
+            samples = getattr(self, name)
+            refuse_masked(samples, f"the series' {name}", "sample")
+            object.__setattr__(self, name, to_host(samples))
 
     def __len__(self) -> int:
         return len(self.time)
 
     def at(self, time: Array) -> Array:
-        """By straight lines, and level beyond the ends."""
-        return np.asarray(np.interp(time, self.time, self.values))
+        """Interpolate the samples linearly, holding the first and last values beyond the ends.
+
+        Parameters
+        ----------
+        time : ndarray
+            The times at which to interpolate, in minutes from injection.
+
+        Returns
+        -------
+        ndarray, shaped like `time`
+            The interpolated values.
+        """
+        return np.asarray(np.interp(to_host(time), self.time, self.values))
 
     def where(self, keep: Array) -> "Series":
+        """Select some of the samples.
+
+        Parameters
+        ----------
+        keep : ndarray of bool, shape (samples,)
+            True for the samples to keep.
+
+        Returns
+        -------
+        Series
+            The selected samples.
+        """
         return Series(self.time[keep], self.values[keep])
 
     @property
     def spacing(self) -> float:
-        """The usual time between samples."""
+        """The median time between samples in minutes, or infinity if there is only one."""
         return float(np.median(np.diff(self.time))) if len(self) > 1 else np.inf
 
     @property
     def is_continuous(self) -> bool:
         """Whether it looks like an autosampler's: many samples, at most 3 s apart."""
-        return len(self) > 30 and self.spacing <= 3 / 60
+        return len(self) > _MOST_MANUAL_SAMPLES and self.spacing <= _AUTOSAMPLER_SPACING
 
     def undispersed(self, tau: float) -> "Series":
-        """Undo a dispersion by exp(-t / tau), tau in minutes: add tau times the slope."""
-        time, values = (np.pad(one, 1, "edge") for one in (self.time, self.values))
+        """Correct the samples for a monoexponential dispersion, by adding tau times their slope.
+
+        Parameters
+        ----------
+        tau : float
+            The time constant of the dispersion, in minutes.
+
+        Returns
+        -------
+        Series
+            The corrected samples, at the same times.
+
+        References
+        ----------
+        Iida H et al. (1986). Error analysis of a quantitative cerebral blood flow measurement using
+        H2(15)O autoradiography and positron emission tomography, with respect to the dispersion of
+        the input function. J Cereb Blood Flow Metab.
+        """
+        time = np.pad(self.time, 1, "edge")
+        values = np.pad(self.values, 1, "edge")
         slope = (values[2:] - values[:-2]) / (time[2:] - time[:-2])  # this form keeps the area
         return Series(self.time, self.values + tau * slope)
 
 
 @dataclass(frozen=True)
 class Recording:
-    """What one file holds. Activities are in the units of the tissue curves."""
+    """The measurements of one blood recording, such as the manual samples or an autosampler's.
+
+    Activities are decay-corrected, and in the units of the tissue curves.
+
+    Parameters
+    ----------
+    plasma : Series, optional
+        The total activity in plasma, before the correction for metabolites.
+    whole_blood : Series, optional
+        The activity in whole blood.
+    parent_fraction : Series, optional
+        The fraction of plasma activity that is unmetabolized tracer, from 0 to 1.
+    parent_plasma : Series, optional
+        The activity in plasma, already corrected for metabolites. If any recording has this,
+        `plasma` and `parent_fraction` are not used.
+    """
 
     plasma: Series | None = None
-    """Total, before the correction for metabolites."""
     whole_blood: Series | None = None
     parent_fraction: Series | None = None
     parent_plasma: Series | None = None
-    """Already corrected for metabolites."""
 
 
 def merge(parts: Sequence[Series | None]) -> Series | None:
-    """All the samples, except those within the span of a continuous series or at a time twice."""
+    """Merge series into one, or return None if there are no samples.
+
+    The most densely sampled series has priority. A sample is dropped if its time is already taken,
+    or if it lies within the span of a continuous series.
+    """
     merged: Series | None = None
     covered: list[Array] = []
     for part in sorted(filter(None, parts), key=lambda part: part.spacing):
