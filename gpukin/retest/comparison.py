@@ -9,24 +9,52 @@ from typing import Any
 
 import numpy as np
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import Array, refuse_masked, to_host
 from gpukin.retest.metrics import percent_difference, retest_metrics
 
 RANKED = ("PD", "ID", "WSMSS", "ICC", "Var")
+# A scan length is stable if its ratios to the longest scan have a mean this close to 1, and a
+# standard deviation under this.
+_STABLE_BIAS = 0.05
+_STABLE_SD = 0.1
 
 
 @dataclass(frozen=True)
 class Comparison:
-    """One outcome. `values` and `mad` are (scans, models, lengths, regions); lengths descend."""
+    """A comparison of models and scan lengths by one outcome measure of a test-retest study.
+
+    Parameters
+    ----------
+    values : ndarray, shape (scans, models, lengths, regions)
+        The estimates, with the scan lengths in descending order. NaN and masked values are missing.
+    mad : ndarray, shaped like `values`
+        The bootstrap median absolute deviation of each estimate.
+    pairs : ndarray of int, shape (2, subjects)
+        The indices of the scans that are each subject's test and retest.
+
+    References
+    ----------
+    Ogden RT et al. (2007). In vivo quantification of serotonin transporters using [11C]DASB and
+    positron emission tomography in humans: modeling considerations. J Cereb Blood Flow Metab.
+    """
 
     values: Array
     mad: Array
     pairs: Array
-    """(2, subjects): the scans that are each subject's test and retest."""
+
+    def __post_init__(self) -> None:
+        refuse_masked(self.pairs, "the pairs of scans")
+        for name in ("values", "mad", "pairs"):
+            object.__setattr__(self, name, to_host(getattr(self, name)))
 
     @cached_property
     def metrics(self) -> dict[str, Array]:
-        """Each (models, lengths, regions). TS is time stability: the ratio to the longest scan."""
+        """The metrics by name, each of shape (models, lengths, regions).
+
+        They are those of `retest_metrics`, and three more. "ID" is the identifiability: the median
+        of `mad` over scans. "TS_mean" and "TS_sd" give the time stability: the mean and standard
+        deviation over scans of the ratio to the longest scan's estimate.
+        """
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             ratios = self.values / self.values[:, :, :1]
             return retest_metrics(*self.values[self.pairs]) | {
@@ -37,37 +65,55 @@ class Comparison:
 
     @cached_property
     def stable(self) -> Array:
-        """Whether the ratios average 95 to 105%, with a standard deviation under 10%."""
-        return np.asarray(
-            (np.abs(self.metrics["TS_mean"] - 1) <= 0.05) & (self.metrics["TS_sd"] < 0.1)
-        )
+        """Whether each estimate is stable in time, as an array of (models, lengths, regions).
+
+        Its ratios to the longest scan must average 95 to 105%, with a standard deviation under 10%.
+        """
+        unbiased = np.abs(self.metrics["TS_mean"] - 1) <= _STABLE_BIAS
+        precise = self.metrics["TS_sd"] < _STABLE_SD
+        return np.asarray(unbiased & precise)
 
     @cached_property
     def shortest_stable(self) -> Array:
-        """(models, regions): the index of the last length up to which all are stable, or -1."""
-        return np.asarray(np.logical_and.accumulate(self.stable, axis=1).sum(axis=1) - 1)
+        """The index of the shortest stable scan length, as an array of (models, regions).
+
+        Every longer length must be stable too. The index is -1 where no length qualifies.
+        """
+        stable_so_far = np.logical_and.accumulate(self.stable, axis=1)
+        return np.asarray(np.count_nonzero(stable_so_far, axis=1) - 1)
 
     @cached_property
     def summary(self) -> dict[str, Array]:
-        """Each (models, lengths): medians over regions, and for PD and ID over subjects too."""
+        """The median over regions of PD, ID, WSMSS, ICC and Var, each of shape (models, lengths).
+
+        For PD and ID, the median is over regions and subjects together.
+        """
+        test, retest = self.values[self.pairs]
         with warnings.catch_warnings(action="ignore"):
-            return {name: np.nanmedian(self.metrics[name], axis=-1) for name in RANKED} | {
-                "PD": np.nanmedian(percent_difference(*self.values[self.pairs]), axis=(0, 3)),
-                "ID": np.nanmedian(self.mad, axis=(0, 3)),
-            }
+            summary = {name: np.nanmedian(self.metrics[name], axis=-1) for name in RANKED}
+            summary["PD"] = np.nanmedian(percent_difference(test, retest), axis=(0, 3))
+            summary["ID"] = np.nanmedian(self.mad, axis=(0, 3))
+        return summary
 
     @cached_property
     def ranks(self) -> dict[str, Array]:
-        """Each (models, lengths): 1 for the best model, and NaN for one without that metric."""
+        """The rank of each model by each metric of `summary`, with shape (models, lengths).
+
+        The best model has rank 1, and a model that lacks the metric has NaN.
+        """
         ranks = {}
         for name, values in self.summary.items():
             loss = -values if name == "ICC" else values
-            ranks[name] = np.where(np.isnan(loss), np.nan, 1 + (loss[:, None] > loss).sum(axis=1))
+            better_models = np.count_nonzero(loss[:, None] > loss, axis=1)
+            ranks[name] = np.where(np.isnan(loss), np.nan, 1 + better_models)
         return ranks
 
 
 def rows_of(axes: dict[str, list[Any]], arrays: dict[str, Array]) -> Iterator[dict[str, Any]]:
-    """A row for each cell of arrays whose axes have these names and labels."""
+    """Yield a table's row for each cell of arrays whose axes have these names and labels."""
     for cell in product(*map(enumerate, axes.values())):
         index, labels = zip(*cell, strict=True)
-        yield dict(zip(axes, labels, strict=True)) | {k: v[index].item() for k, v in arrays.items()}
+        row = dict(zip(axes, labels, strict=True))
+        for name, values in arrays.items():
+            row[name] = values[index].item()
+        yield row

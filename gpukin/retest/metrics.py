@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import Array, to_host
 from gpukin.core.errors import InputError
 
 METRICS = {
@@ -20,18 +20,39 @@ METRICS = {
 
 
 def percent_difference(test: Array, retest: Array) -> Array:
+    """Return the absolute difference of two measurements, in percent of their mean."""
     with np.errstate(all="ignore"):
         return np.asarray(200 * np.abs(test - retest) / np.abs(test + retest))
 
 
 def retest_metrics(test: ArrayLike, retest: ArrayLike) -> dict[str, Array]:
-    """Each of METRICS, for arrays with subjects along the first axis.
+    """Compute the test-retest reproducibility and reliability of an outcome measure.
 
-    A subject counts only where both values are finite. With fewer than two, the result is NaN.
+    Parameters
+    ----------
+    test, retest : array_like, shape (subjects, ...)
+        The outcome in each session, for two subjects or more. A subject is left out wherever either
+        of its values is NaN, infinite or masked.
+
+    Returns
+    -------
+    dict of str to ndarray, shape (...)
+        "PD" is the median over subjects of the absolute difference, in percent of the pair's mean.
+        "WSMSS" is the within-subject mean sum of squares, and "Var" the variance of all the
+        observations, both in the outcome's units squared. "ICC" is the one-way intraclass
+        correlation, whose 95% interval runs from "ICC_lower" to "ICC_upper". "n" is the number of
+        subjects used; where it is under two, the others are NaN.
+
+    References
+    ----------
+    Ogden RT et al. (2007). In vivo quantification of serotonin transporters using [11C]DASB and
+    positron emission tomography in humans: modeling considerations. J Cereb Blood Flow Metab.
     """
     from scipy.special import fdtri
 
-    if np.shape(test) != np.shape(retest) or np.ndim(test) == 0 or np.shape(test)[0] < 2:
+    test = to_host(test)
+    retest = to_host(retest)
+    if test.shape != retest.shape or test.ndim == 0 or len(test) < 2:
         raise InputError("test and retest must have the same shape, with two subjects or more.")
     pairs = np.array([test, retest], float)
     pairs[:, ~np.isfinite(pairs).all(axis=0)] = np.nan
@@ -39,17 +60,23 @@ def retest_metrics(test: ArrayLike, retest: ArrayLike) -> dict[str, Array]:
     with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         within = np.nanmean((pairs[0] - pairs[1]) ** 2 / 2, axis=0)
         between = 2 * np.nanvar(pairs.mean(axis=0), axis=0, ddof=1)
-        n = np.arange(len(pairs[0]) + 1)
-        low, high = fdtri(n - 1, n, 0.025)[count], fdtri(n - 1, n, 0.975)[count]
+        # The quantiles of F are slow to compute, so they are tabulated by the number of subjects.
+        n = np.arange(len(test) + 1)
+        f_low = fdtri(n - 1, n, 0.025)[count]
+        f_high = fdtri(n - 1, n, 0.975)[count]
         found = {
             "PD": np.nanmedian(percent_difference(*pairs), axis=0),
             "WSMSS": within,
             "Var": np.nanvar(pairs, axis=(0, 1), ddof=1),
-            **{
-                name: (between - scale * within) / (between + scale * within)
-                for name, scale in (("ICC", 1), ("ICC_lower", high), ("ICC_upper", low))
-            },
+            "ICC": _intraclass(between, within),
+            "ICC_lower": _intraclass(between, f_high * within),
+            "ICC_upper": _intraclass(between, f_low * within),
         }
-    return {name: np.where(count > 1, values, np.nan) for name, values in found.items()} | {
-        "n": count
-    }
+    metrics = {name: np.where(count > 1, values, np.nan) for name, values in found.items()}
+    metrics["n"] = count
+    return metrics
+
+
+def _intraclass(between: Array, within: Array) -> Array:
+    """Return the one-way ICC of two sessions, from the mean squares between and within subjects."""
+    return np.asarray((between - within) / (between + within))
