@@ -21,24 +21,53 @@ from gpukin.solvers.sweep import Sweep
 
 MAX_VOXELS = 500_000
 _FEWEST_VOXELS = 20
-_WILD = 5  # robust standard deviations
-_REMOVED = 1.5  # likewise
+_OUTLIER = 5  # robust standard deviations, beyond which a voxel does not set the z-scores' scale
+_REMOVED = 1.5  # robust standard deviations of beta, above which a voxel leaves the k-means
+_CLUSTERS = 3
+_PASSES = 3  # of RSD-k-means: one with all the voxels, and two without those that release
+_SCREENING_LEVEL = 0.95  # the quantile of F above which RSD-Hybrid takes a voxel to release
+_MAD_TO_SD = 1.4826  # for a normal distribution
+_LEAST_SPREAD = 1e-3  # of the median, so that a constant parameter still has a scale
+_LARGEST_Z = 1e3
 
 
 @dataclass(frozen=True)
 class Detection:
+    """The baseline of each curve, and how far the curve fell below it.
+
+    Attributes
+    ----------
+    baseline : ndarray, shape (voxels, frames)
+        Each curve as it would have been without the task.
+    beta : ndarray, shape (voxels,)
+        The largest fall below the baseline, in percent.
+    """
+
     baseline: Array
-    """(voxels, frames): each curve as it would have been without the task."""
     beta: Array
-    """The largest fall below it, in percent."""
 
 
 @dataclass(frozen=True)
 class RSD:
-    """Each method takes the curves (voxels, frames) of one mask, and learns from them all.
+    """Residual Space Detection, which predicts each voxel's baseline and fits the fall below it.
 
-    `model` holds the frames, reference, weights and task, and screens for release. `h2` is the
-    squared width of the non-local means.
+    Each method takes the curves of one mask, such as the striatum, and learns from all of them.
+    There must be 20 to 500,000 curves with signal. A curve with no signal, or with a NaN or masked
+    frame, is not used and gets NaN.
+
+    Parameters
+    ----------
+    model : LpNtPET
+        The model that holds the frames, reference curve, weights and task.
+    h2 : float, optional
+        The squared width of the non-local means in `hybrid`, in squared z-scores.
+    backend : str, optional
+        Where to compute: "auto", "cuda", "cpu" or "numpy".
+
+    References
+    ----------
+    *A generalized framework for in vivo detection of dopamine release using positron emission
+    tomography.*
     """
 
     model: LpNtPET
@@ -46,87 +75,180 @@ class RSD:
     backend: str = "auto"
 
     def hybrid(self, tacs: AnyArray) -> Detection:
-        """RSD-Hybrid-IMRTM: equations 5 to 12."""
+        """Detect release by RSD-Hybrid-IMRTM, which is equations 5 to 12 of the paper.
+
+        A baseline is the non-local mean of the curves with similar pre-task kinetics, scaled to the
+        voxel's pre-task frames. Curves in which lp-ntPET finds release enter that mean as IMRTM's
+        prediction.
+
+        Parameters
+        ----------
+        tacs : array, shape (voxels, frames)
+            The time-activity curves of the mask.
+
+        Returns
+        -------
+        Detection
+            Each voxel's baseline and beta.
+        """
         from scipy.special import fdtri
 
-        curves, model = self._checked(tacs), self.model
+        curves = self._checked(tacs)
+        model = self.model
         early = self._imrtm.fit(curves, self.backend)
-        critical = fdtri(1, model.problem.solver.freedom, 0.95)
+        critical = fdtri(1, model.problem.solver.freedom, _SCREENING_LEVEL)
         released = model.fit(curves, self.backend)["F"] > critical
         features = z_scores(np.column_stack([early[name] for name in ("R1", "k2", "k2a")]))
+        # IMRTM's prediction grows without limit unless k2a is positive.
         usable = np.isfinite(features).all(axis=1) & ~(released & (early["k2a"] <= 0))
         regressors = curves.copy()
         regressors[released] = self._imrtm.predict(early.select(released))
 
         features = features / np.sqrt(self.h2)
-        items = np.vstack([features.T, np.where(usable, np.cumsum(usable) - 1, -1)])
+        index_among_usable = np.where(usable, np.cumsum(usable) - 1, -1)
+        items = np.vstack([features.T, index_among_usable])
         (means,) = run_task(self.backend, means_task(features[usable], regressors[usable]), items)
+
         task = scaling_task(model.reference[self._before], model.weights[self._before])
         items = np.vstack([curves.T[self._before], means[self._before]])
         (theta,) = run_task(self.backend, task, items)
-        return self._detection(curves, (theta[0] * means + np.outer(model.reference, theta[1])).T)
+        baseline = theta[0] * means + np.outer(model.reference, theta[1])
+        return self._detection(curves, baseline.T)
 
     def kmeans(self, tacs: AnyArray) -> Detection:
-        """RSD-k-means: regress on the mean curves of three clusters of the pre-task data.
+        """Detect release by RSD-k-means, which cannot see a release that covers most of the mask.
 
-        Twice, voxels whose beta is 1.5 robust deviations over the median leave those means.
+        A baseline is a regression, over the pre-task frames, on the mean curves of three clusters.
+        It is repeated twice, leaving out of those means the voxels whose beta is 1.5 robust
+        standard deviations above the median.
+
+        Parameters
+        ----------
+        tacs : array, shape (voxels, frames)
+            The time-activity curves of the mask.
+
+        Returns
+        -------
+        Detection
+            Each voxel's baseline and beta.
         """
-        curves, root = self._checked(tacs), np.sqrt(self.model.weights[self._before])
-        early, finite = root * curves[:, self._before], np.isfinite(curves).all(axis=1)
-        cluster, kept = np.full(len(curves), -1), finite
-        cluster[finite] = k_means(early[finite], 3)
-        for _ in range(3):
+        curves = self._checked(tacs)
+        root = np.sqrt(self.model.weights[self._before])
+        early = root * curves[:, self._before]
+        finite = np.isfinite(curves).all(axis=1)
+        cluster = np.full(len(curves), -1)
+        cluster[finite] = k_means(early[finite], _CLUSTERS)
+        kept = finite
+        for _ in range(_PASSES):
             members = [kept & (cluster == one) for one in np.unique(cluster[kept])]
             means = np.array([curves[own].mean(axis=0, dtype=float) for own in members])
-            found = self._detection(
-                curves, early @ np.linalg.pinv(root * means[:, self._before]) @ means
-            )
+            coefficients = early @ np.linalg.pinv(root * means[:, self._before])
+            found = self._detection(curves, coefficients @ means)
             centre, spread = robust(found.beta[:, None])
             kept = finite & (found.beta <= centre + _REMOVED * spread)
         return found
 
     def lp_ntpet(self, tacs: AnyArray) -> Detection:
-        """The baseline is lp-ntPET's own fit, with gamma set to 0."""
+        """Detect release against lp-ntPET's own baseline, which is its fit with gamma set to 0.
+
+        Parameters
+        ----------
+        tacs : array, shape (voxels, frames)
+            The time-activity curves of the mask.
+
+        Returns
+        -------
+        Detection
+            Each voxel's baseline and beta.
+        """
         curves = self._checked(tacs)
         fit = self.model.fit(curves, self.backend)
-        without = replace(fit, estimates={**fit.estimates, "gamma": 0 * fit["gamma"]})
+        no_release = np.where(np.isfinite(fit["gamma"]), np.zeros_like(fit["gamma"]), np.nan)
+        without = replace(fit, estimates={**fit.estimates, "gamma": no_release})
         return self._detection(curves, self.model.predict(without))
 
     def joint(self, tacs: AnyArray) -> Detection:
-        """A two-tissue baseline fitted together with the fall; see `joint_fit`."""
-        return Detection(*joint_fit(self.model, self._checked(tacs))[:2])
+        """Detect release by fitting a two-tissue reference baseline together with the fall.
+
+        This method is gpukin's own. It uses the other voxels of the mask to reduce the noise in
+        each voxel's beta.
+
+        Parameters
+        ----------
+        tacs : array, shape (voxels, frames)
+            The time-activity curves of the mask.
+
+        Returns
+        -------
+        Detection
+            Each voxel's baseline and beta.
+        """
+        baseline, beta, _ = joint_fit(self.model, self._checked(tacs))
+        return Detection(baseline, beta)
 
     def restored(self, tacs: AnyArray) -> Array:
-        """The curves without the fall that `joint` finds, but with all else that is in them."""
+        """Remove from each curve the fall that `joint` finds, and keep everything else in it.
+
+        Parameters
+        ----------
+        tacs : array, shape (voxels, frames)
+            The time-activity curves of the mask.
+
+        Returns
+        -------
+        ndarray, shape (voxels, frames)
+            The curves without release, but with their own noise and misfit.
+        """
         curves = self._checked(tacs)
-        return np.asarray(curves - joint_fit(self.model, curves)[2])
+        _, _, fall = joint_fit(self.model, curves)
+        return np.asarray(curves - fall)
 
     def residual_lp_ntpet(self, tacs: AnyArray, baseline: Array) -> dict[str, Array]:
-        """Equations 13 to 16: gamma, pOcc, and BPND in each frame."""
-        model, curves = self.model, self._checked(tacs)
+        """Measure the size of a release by residual lp-ntPET: equations 13 to 16 of the paper.
+
+        Parameters
+        ----------
+        tacs : array, shape (voxels, frames)
+            The time-activity curves of the mask.
+        baseline : ndarray, shape (voxels, frames)
+            Each curve's baseline, from a `Detection`.
+
+        Returns
+        -------
+        dict of str to ndarray
+            "gamma" is the magnitude of the release, per minute, and "pOcc" is the peak occupancy in
+            percent; both have shape (voxels,). "BPND" is the binding potential in each frame, with
+            shape (voxels, frames).
+        """
+        model = self.model
+        curves = self._checked(tacs)
+        baseline = to_host(baseline)
         labels = np.zeros((len(model.responses), 1))
         solver = Sweep(None, model.weights, quadrature(model.frames), model.responses, labels)
         items = np.vstack([(curves - baseline).T, curves.T[solver.last]])
         gamma, index, _ = run_task(self.backend, solver.separate_task, items)[0]
         rest = MRTM(model.frames, model.reference, model.weights).fit(baseline, self.backend)
         k2, k2a = rest["k2"], rest["k2a"]
+        response = model.responses[index.astype(int)]
         with np.errstate(all="ignore"):
             return {
-                "gamma": gamma + 0 * k2,
+                "gamma": np.where(np.isfinite(k2), gamma, np.nan),
                 "pOcc": 100 * (1 - (k2 / (k2a + gamma) - 1) / rest["BPND"]),
-                "BPND": (k2 / (k2a + gamma * model.responses[index.astype(int)].T) - 1).T,
+                "BPND": (k2 / (k2a + gamma * response.T) - 1).T,
             }
 
     def _detection(self, curves: Array, baseline: Array) -> Detection:
+        """Regress each curve's percentage fall, after the task's start, on the task's predictor."""
         after = slice(self._before.stop, None)
-        predictor = (self.model.task.predictor(self.model.frames) * (self.model.weights > 0))[after]
+        predictor = self.model.task.predictor(self.model.frames)
+        predictor = np.where(self.model.weights > 0, predictor, 0)[after]
+        positive = np.where(baseline > 0, baseline, np.nan)
         with np.errstate(all="ignore"):
-            percent = 100 * (
-                1 - curves[:, after] / np.where(baseline > 0, baseline, np.nan)[:, after]
-            )
+            percent = 100 * (1 - curves[:, after] / positive[:, after])
         return Detection(baseline, percent @ predictor / (predictor @ predictor))
 
     def _checked(self, tacs: ArrayLike) -> Array:
+        """Return the curves as float32, with NaN throughout each that is unusable."""
         curves = np.asarray(to_host(tacs), np.float32)
         if curves.ndim != 2 or curves.shape[1] != len(self.model.frames):
             raise InputError(
@@ -146,6 +268,7 @@ class RSD:
 
     @cached_property
     def _before(self) -> slice:
+        """The frames that end by the task's start."""
         return slice(0, frames_before(self.model.frames, self.model.task.start))
 
     @cached_property
@@ -155,14 +278,17 @@ class RSD:
 
 
 def robust(values: Array) -> tuple[Array, Array]:
-    """Each column's median, and its standard deviation as the MAD gives it."""
+    """Return each column's median, and its standard deviation as estimated from the MAD."""
     centre = np.nanmedian(values, axis=0)
-    return centre, 1.4826 * np.nanmedian(np.abs(values - centre), axis=0)
+    return centre, _MAD_TO_SD * np.nanmedian(np.abs(values - centre), axis=0)
 
 
 def z_scores(values: Array) -> Array:
-    """By the mean and deviation of the rows that are not wild, so that those set no scale."""
+    """Standardize each column by the mean and standard deviation of the rows without outliers."""
     centre, spread = robust(values)
-    tame = values[np.all(np.abs(values - centre) <= _WILD * spread + 1e-3 * np.abs(centre), axis=1)]
-    scale = np.maximum(tame.std(axis=0, dtype=float), 1e-3 * np.abs(centre))
-    return np.asarray(np.clip((values - tame.mean(axis=0, dtype=float)) / scale, -1e3, 1e3))
+    least = _LEAST_SPREAD * np.abs(centre)
+    is_inlier = np.all(np.abs(values - centre) <= _OUTLIER * spread + least, axis=1)
+    inliers = values[is_inlier]
+    scale = np.maximum(inliers.std(axis=0, dtype=float), least)
+    scores = (values - inliers.mean(axis=0, dtype=float)) / scale
+    return np.asarray(np.clip(scores, -_LARGEST_Z, _LARGEST_Z))
