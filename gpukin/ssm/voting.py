@@ -8,55 +8,78 @@ import numpy as np
 from gpukin.core.arrays import Array
 
 RULES = ("best", "stable", "all")
-_SMALLEST = 10
-_WINDOW = 20
+_SMALLEST = 10  # members in an ensemble of the best or the stable size
+_WINDOW = 20  # members over which a stable accuracy changes by less than _STABLE
+_STABLE = 0.01
+_TIE_BREAK = 1e-4  # votes: even 1,000 members' worth is less than one whole vote
+_POSTERIOR_DRAWS = 20_000
 
 
 @dataclass(frozen=True)
 class Voters:
+    """The linear classifiers of an ensemble's members, and how well they did in validation.
+
+    Attributes
+    ----------
+    rules : ndarray, shape (members, classes, features + 1)
+        The weights and the bias of each class's linear score.
+    accuracy : ndarray, shape (members,)
+        The balanced accuracy in validation of the first 1, 2, ... members.
+    """
+
     rules: Array
-    """(members, classes, features + 1): linear scores for each class."""
     accuracy: Array
-    """Balanced, in validation, with the first 1, 2, ... members."""
 
     @classmethod
     def validated(cls, rules: Array, scores: Array, labels: Array) -> "Voters":
-        """`scores` are NaN where a member trained on the subject, and so must not vote on it."""
+        """Measure the accuracy of the members' votes on the subjects that they did not train on.
+
+        `scores` are NaN where a member trained on the subject, and so must not vote on it.
+        """
         tallies = np.cumsum(_ballots(rules, scores), axis=0)
-        voted, right = tallies.any(axis=2), tallies.argmax(axis=2) == labels
-        classes = np.eye(rules.shape[1])[labels]
+        voted = tallies.any(axis=2)
+        correct = voted & (tallies.argmax(axis=2) == labels)
+        in_class = np.eye(rules.shape[1])[labels]
         with np.errstate(invalid="ignore"):
-            return cls(rules, np.mean((voted & right) @ classes / (voted @ classes), axis=1))
+            sensitivities = (correct @ in_class) / (voted @ in_class)
+        return cls(rules, sensitivities.mean(axis=1))
 
     @property
     def sizes(self) -> dict[str, int]:
-        """By each of RULES. Stable means a change of under 1% over the next 20 members."""
+        """The number of members that vote, by each of RULES.
+
+        The stable size is the first whose accuracy changes by under 1% over the next 20 members.
+        """
         count = len(self.accuracy)
         first = min(_SMALLEST, count) - 1
-        steady = (
-            n
-            for n in range(first, count - _WINDOW + 1)
-            if np.ptp(self.accuracy[n : n + _WINDOW]) < 0.01
-        )
-        best = first + int(np.argmax(np.nan_to_num(self.accuracy[first:])))
-        return {"best": best + 1, "stable": next(steady, count - 1) + 1, "all": count}
+        best = first + int(np.argmax(np.nan_to_num(self.accuracy[first:]))) + 1
+        stable = count
+        for index in range(first, count - _WINDOW + 1):
+            if np.ptp(self.accuracy[index : index + _WINDOW]) < _STABLE:
+                stable = index + 1
+                break
+        return {"best": best, "stable": stable, "all": count}
 
     def vote(self, scores: Array, size: int) -> tuple[Array, Array]:
-        """Each subject's class, and every class's share of the first `size` members' votes."""
+        """Return each subject's class, and the shares of the first `size` members' votes."""
         ballots = _ballots(self.rules[:size], scores[:size])
         return ballots.sum(axis=0).argmax(axis=1), np.floor(ballots).mean(axis=0)
 
 
 def _ballots(rules: Array, scores: Array) -> Array:
-    """A vote, plus a trace of each class's probability that can only break ties."""
+    """Return each member's vote, plus a trace of each class's probability that only breaks ties."""
     logits = scores @ rules[..., :-1].mT + rules[:, None, :, -1]
     odds = np.exp(logits - logits.max(axis=2, keepdims=True))
     chosen = np.arange(rules.shape[1]) == logits.argmax(axis=2)[..., None]
-    return np.asarray(np.nan_to_num(chosen + 1e-4 * odds / odds.sum(axis=2, keepdims=True)))
+    trace = _TIE_BREAK * odds / odds.sum(axis=2, keepdims=True)
+    return np.asarray(np.nan_to_num(np.where(chosen, 1 + trace, trace)))
 
 
 def performance(truth: Array, predicted: Array, classes: list[str]) -> dict[str, Any]:
-    """With 95% intervals: Wilson's, and for balanced accuracy from Jeffreys posteriors."""
+    """Compute the accuracy of predictions, and each class's sensitivity and specificity.
+
+    Each has a 95% interval: Wilson's, or for balanced accuracy one from Jeffreys posteriors.
+    """
     from scipy.stats import binomtest
 
     def share(name: str, right: int, total: int) -> dict[str, Any]:
@@ -65,9 +88,13 @@ def performance(truth: Array, predicted: Array, classes: list[str]) -> dict[str,
 
     confusion = np.zeros((len(classes),) * 2, int)
     np.add.at(confusion, (truth, predicted), 1)
-    hits, sizes, total = np.diag(confusion), confusion.sum(axis=1), len(truth)
-    rejected, balanced = total - sizes - confusion.sum(axis=0) + hits, float(np.mean(hits / sizes))
-    draws = np.random.default_rng(0).beta(hits + 0.5, sizes - hits + 0.5, (20_000, len(classes)))
+    hits = np.diag(confusion)
+    sizes = confusion.sum(axis=1)
+    total = len(truth)
+    true_negatives = total - sizes - confusion.sum(axis=0) + hits
+    balanced = float(np.mean(hits / sizes))
+    random = np.random.default_rng(0)
+    draws = random.beta(hits + 0.5, sizes - hits + 0.5, (_POSTERIOR_DRAWS, len(classes)))
     low, high = np.quantile(draws.mean(axis=1), [0.025, 0.975])
     return {
         "balanced_accuracy": balanced,
@@ -76,7 +103,7 @@ def performance(truth: Array, predicted: Array, classes: list[str]) -> dict[str,
         "confusion": confusion.tolist(),
         "classes": {
             name: share("sensitivity", hits[i], sizes[i])
-            | share("specificity", rejected[i], total - sizes[i])
+            | share("specificity", true_negatives[i], total - sizes[i])
             for i, name in enumerate(classes)
         },
     }
