@@ -5,12 +5,29 @@ from typing import Literal
 
 import numpy as np
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import Array, refuse_masked_parameters
 
 
 @dataclass(frozen=True)
 class Region:
-    """A `target` can release, and a `control` is searched for release but never has any."""
+    """One region of a phantom, and its kinetics.
+
+    Parameters
+    ----------
+    name : str
+        The region's name.
+    label : int
+        The region's value in the image of labels.
+    K1 : float
+        The rate of delivery from plasma, in mL/cm^3/min.
+    k2 : float
+        The rate of efflux to plasma, per minute.
+    BPND : float, optional
+        The binding potential at rest.
+    role : {"background", "reference", "target", "control"}, optional
+        A "target" can release. A "control" is searched for release but never has any. Together they
+        make the striatum.
+    """
 
     name: str
     label: int
@@ -19,29 +36,82 @@ class Region:
     BPND: float = 0
     role: Literal["background", "reference", "target", "control"] = "background"
 
+    def __post_init__(self) -> None:
+        refuse_masked_parameters(**vars(self))
+
 
 @dataclass(frozen=True)
 class Anatomy:
+    """The layout of a phantom: an image of labels, and the region that each label stands for.
+
+    Parameters
+    ----------
+    labels : ndarray of int, shape (x, y, z)
+        The label of each voxel. A voxel whose label has no region has no activity.
+    affine : ndarray, shape (4, 4)
+        The transform from voxel indices to mm toward the right, anterior and superior.
+    regions : tuple of Region
+        The regions and their kinetics.
+    """
+
     labels: Array
     affine: Array
     regions: tuple[Region, ...]
 
+    def __post_init__(self) -> None:
+        refuse_masked_parameters(labels=self.labels, affine=self.affine)
+
     @property
     def voxel_size(self) -> Array:
+        """The size of a voxel along each axis, in mm."""
         return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
 
     def having(self, *roles: str) -> Array:
+        """Find the voxels of the regions that have any of these roles.
+
+        Parameters
+        ----------
+        *roles : str
+            Any of "background", "reference", "target" and "control".
+
+        Returns
+        -------
+        ndarray of bool, shape (x, y, z)
+            True in those regions.
+        """
         return np.isin(self.labels, [one.label for one in self.regions if one.role in roles])
 
     def values(self, name: str) -> Array:
-        """A parameter at every voxel; 0 outside the regions."""
+        """Make an image of one of the regions' parameters.
+
+        Parameters
+        ----------
+        name : {"K1", "k2", "BPND"}
+            The parameter.
+
+        Returns
+        -------
+        ndarray, shape (x, y, z)
+            Its value at every voxel, and 0 outside the regions.
+        """
         values = np.zeros(self.labels.shape)
         for region in self.regions:
             values[self.labels == region.label] = getattr(region, name)
         return values
 
     def positions(self, mask: Array) -> Array:
-        """(voxels, 3) in mm: right, anterior, superior."""
+        """Locate the voxels of a mask.
+
+        Parameters
+        ----------
+        mask : ndarray of bool, shape (x, y, z)
+            The voxels to locate.
+
+        Returns
+        -------
+        ndarray, shape (voxels, 3)
+            Their centres, in mm toward the right, anterior and superior.
+        """
         return np.asarray(np.argwhere(mask) @ self.affine[:3, :3].T + self.affine[:3, 3])
 
 
@@ -63,11 +133,27 @@ _ELLIPSOIDS = [  # left and right label, centre and radii in mm; later ones over
     ((5, 6), (12, 18, 16), (6, 13, 10)),
     ((7, 8), (27, 3, 8), (7, 17, 11)),
 ]
-_FIELD_OF_VIEW = np.array([192, 216, 156])
+_FIELD_OF_VIEW = np.array([192, 216, 156])  # mm
 
 
 def brain(shape: tuple[int, int, int] = (96, 108, 56)) -> Anatomy:
-    """Ellipsoids for a head with a striatum. The default voxels are 2 x 2 x 2.8 mm."""
+    """Build a head of ellipsoids, with cortex, white matter, cerebellum, thalamus and striatum.
+
+    The cerebellum is the reference region. Both putamina and the left caudate are targets, and the
+    right caudate is the control.
+
+    Parameters
+    ----------
+    shape : (int, int, int), optional
+        The number of voxels across a field of view of 192 x 216 x 156 mm. The default gives voxels
+        of 2 x 2 x 2.8 mm.
+
+    Returns
+    -------
+    Anatomy
+        The head, on a grid that is symmetric about x = 0.
+    """
+    refuse_masked_parameters(shape=shape)
     size = _FIELD_OF_VIEW / shape
     affine = np.diag([*size, 1])
     affine[:3, 3] = -size * (np.array(shape) - 1) / 2

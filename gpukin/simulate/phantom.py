@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gpukin.core.arrays import AnyArray, Array, like, to_host
+from gpukin.core.arrays import AnyArray, Array, like, refuse_masked_parameters, to_host
 from gpukin.core.frames import Frames
 from gpukin.core.input_function import InputFunction
 from gpukin.forward.filters import smooth
@@ -17,9 +17,32 @@ from gpukin.simulate.anatomy import Anatomy, brain
 EXTENTS = {"none": 0, "localized": 0.2, "mid": 0.4, "full": 1}
 """The share of each target region that releases, from its front."""
 
+_MARGIN = 10  # mm about the striatum, in a scan that is not whole
+_RELEASE_CENTRE = 0.6  # of the way from a region's centre to its front
+_DELIVERY_SPREAD = 0.08  # the standard deviation of log K1 and log k2 in the striatum
+_BINDING_SPREAD = 0.1  # and that of log BPND
+_UNEVENNESS_WIDTH = 14  # FWHM in mm of those variations
+_PARKINSON_BINDING = (0.4, 0.95)  # the share that is left at the striatum's back and front
+_HASH = (1, np.e, np.pi, 2**0.5)  # factors that give each distinct set of parameters its own sum
+
 
 def schedule(*blocks: tuple[int, float], half_life: float = 20.36) -> Frames:
-    """Frames from the injection on, as (count, seconds) pairs."""
+    """Build the frames of a scan that starts at the injection and has no gaps.
+
+    Parameters
+    ----------
+    *blocks : (int, float)
+        For each run of equal frames, their number and their duration in seconds. For example,
+        ``schedule((6, 30), (12, 300))`` is 6 frames of 30 s and then 12 of 5 minutes.
+    half_life : float, optional
+        The radionuclide's half-life, in minutes. The default is that of carbon-11.
+
+    Returns
+    -------
+    Frames
+        The timing of the scan, in minutes.
+    """
+    refuse_masked_parameters(blocks=blocks)
     duration = np.concatenate([np.full(count, seconds / 60) for count, seconds in blocks])
     return Frames(np.cumsum(duration) - duration, duration, half_life)
 
@@ -30,7 +53,41 @@ TASK_FRAMES = schedule((4, 60), (3, 120), (3, 300), (20, 120), (1, 240), (2, 300
 
 @dataclass(frozen=True)
 class Phantom:
-    """Everything about a simulated subject and scanner. `scan` draws one noisy realization."""
+    """A simulated subject and scanner, with known kinetics and a known release of dopamine.
+
+    `scan` draws one noisy image. No parameter may be masked.
+
+    Parameters
+    ----------
+    anatomy : Anatomy, optional
+        The regions and their kinetics. The default is `brain`.
+    frames : Frames, optional
+        The timing of the scan. The default lasts 79 minutes.
+    blood : InputFunction, optional
+        The arterial input, in Bq/mL. The default is `bolus`.
+    kinetics : Competition, optional
+        The constants of the tracer and of dopamine.
+    task : tuple of (float, float), optional
+        The start and end of each block of the task, in minutes from injection.
+    extent : {"none", "localized", "mid", "full"}, optional
+        How much of each target region releases, from its front: none, 20%, 40% or all.
+    rise : float, optional
+        The rise of dopamine at its peak, in nM.
+    parkinson : bool, optional
+        Whether binding falls toward the back of the striatum, to 40%.
+    noise : float, optional
+        The level of noise, as `frame_noise` defines it, relative to the striatum's activity.
+    blur : float, optional
+        The scanner's resolution, as a FWHM in mm.
+    correlation : float, optional
+        The FWHM of the filter that correlates the noise in space, in mm.
+    subject : int, optional
+        The seed of the unevenness in striatal delivery and binding.
+    whole : bool, optional
+        If False, images cover only `box`, a box about the striatum.
+    backend : str, optional
+        Where to compute: "auto", "cuda", "cpu" or "numpy".
+    """
 
     anatomy: Anatomy = field(default_factory=brain)
     frames: Frames = TASK_FRAMES
@@ -39,94 +96,110 @@ class Phantom:
     task: tuple[tuple[float, float], ...] = ((36, 46),)
     extent: str = "none"
     rise: float = 100
-    """Of dopamine at its peak, in nM."""
     parkinson: bool = False
-    """Whether binding falls toward the back of the striatum, to 40%."""
     noise: float = 0.03
-    """See `frame_noise`; relative to the striatum's activity."""
     blur: float = 5
     correlation: float = 3.5
-    """With `blur`, a FWHM in mm: of the noise, and of the scanner."""
     subject: int = 0
-    """Seeds the uneven delivery and binding."""
     whole: bool = True
-    """If not, scans cover only a box about the striatum."""
     backend: str = "auto"
+
+    def __post_init__(self) -> None:
+        refuse_masked_parameters(**vars(self))
 
     @cached_property
     def box(self) -> tuple[slice, ...]:
+        """The slices of the anatomy's grid that this phantom's images cover."""
+        if self.whole:
+            return (slice(None), slice(None), slice(None))
         striatum = self.anatomy.having("target", "control")
-        return (
-            (slice(None),) * 3 if self.whole else box_around(striatum, 10 / self.anatomy.voxel_size)
-        )
+        return box_around(striatum, _MARGIN / self.anatomy.voxel_size)
 
     @cached_property
     def released(self) -> Array:
-        """The voxels that release."""
+        """The voxels that release, as a boolean array of shape (x, y, z)."""
         mask = np.zeros(self.anatomy.labels.shape, bool)
-        for region in (one for one in self.anatomy.regions if one.role == "target"):
+        for region in self.anatomy.regions:
+            if region.role != "target":
+                continue
             inside = self.anatomy.labels == region.label
             places = self.anatomy.positions(inside)
-            start = places.mean(axis=0) + np.array([0, 0.6, 0]) * np.ptp(places[:, 1]) / 2
-            rank = np.argsort(np.argsort(np.linalg.norm(places - start, axis=1), kind="stable"))
+            centre = places.mean(axis=0)
+            centre[1] += _RELEASE_CENTRE * np.ptp(places[:, 1]) / 2
+            distance = np.linalg.norm(places - centre, axis=1)
+            rank = np.argsort(np.argsort(distance, kind="stable"))
             mask[inside] = rank < EXTENTS[self.extent] * len(rank)
         return mask[self.box]
 
     @cached_property
     def parameters(self) -> dict[str, Array]:
-        """K1, k2 and BPND of every voxel. Striatal delivery varies by 8%, and binding by 10%."""
-        anatomy, random = self.anatomy, np.random.default_rng(self.subject)
-        found, striatum = (
-            {name: anatomy.values(name) for name in ("K1", "k2", "BPND")},
-            anatomy.having("target", "control"),
-        )
-        for names, spread in ((("K1", "k2"), 0.08), (("BPND",), 0.1)):
-            uneven = smooth(random.standard_normal(striatum.shape), 14 / anatomy.voxel_size)[
-                striatum
-            ]
-            for name in names:
-                found[name][striatum] *= np.exp(
-                    spread * (uneven - uneven.mean()) / (uneven.std() or 1)
-                )
+        """The true "K1", "k2" and "BPND" of every voxel, each of shape (x, y, z).
+
+        K1 is in mL/cm^3/min, and k2 is per minute. Across the striatum, delivery varies smoothly by
+        8% and binding by 10%.
+        """
+        anatomy = self.anatomy
+        random = np.random.default_rng(self.subject)
+        striatum = anatomy.having("target", "control")
+
+        def uneven_factors(spread: float) -> Array:
+            white = random.standard_normal(striatum.shape)
+            uneven = smooth(white, _UNEVENNESS_WIDTH / anatomy.voxel_size)[striatum]
+            return np.asarray(np.exp(spread * (uneven - uneven.mean()) / (uneven.std() or 1)))
+
+        found = {name: anatomy.values(name) for name in ("K1", "k2", "BPND")}
+        delivery = uneven_factors(_DELIVERY_SPREAD)
+        found["K1"][striatum] *= delivery
+        found["k2"][striatum] *= delivery
+        found["BPND"][striatum] *= uneven_factors(_BINDING_SPREAD)
         if self.parkinson:
-            front = anatomy.positions(striatum)[:, 1]
-            found["BPND"][striatum] *= np.interp(front, [front.min(), front.max()], [0.4, 0.95])
+            y = anatomy.positions(striatum)[:, 1]
+            found["BPND"][striatum] *= np.interp(y, [y.min(), y.max()], _PARKINSON_BINDING)
         return {name: values[self.box] for name, values in found.items()}
 
     @cached_property
     def clean(self) -> Array:
-        """(x, y, z, frames) in Bq/mL, blurred but without noise."""
-        rows = np.stack([*self.parameters.values(), self.rise * self.released], axis=-1).reshape(
-            -1, 4
-        )
-        _, first, kind = np.unique(
-            rows @ [1, np.e, np.pi, 2**0.5], return_index=True, return_inverse=True
-        )
+        """The image without noise but with the scanner's blur, as (x, y, z, frames) in Bq/mL."""
+        rise = np.where(self.released, self.rise, 0)
+        rows = np.stack([*self.parameters.values(), rise], axis=-1).reshape(-1, 4)
+        # Most voxels share their parameters with others, so each distinct curve is made only once.
+        _, first, kind = np.unique(rows @ _HASH, return_index=True, return_inverse=True)
         curves = self._curves(*rows[first].T).astype(np.float32)
         sharp = curves.T[:, kind.reshape(self.released.shape).T]
         return np.asarray(smooth(sharp, [0, *self.blur / self.anatomy.voxel_size[::-1]]).T)
 
     @cached_property
     def drop(self) -> Array:
-        """The largest fall of each noise-free curve below its baseline, in percent."""
+        """The largest fall of each noise-free curve below its baseline, as (x, y, z) in percent."""
         baseline = replace(self, extent="none").clean
         with np.errstate(all="ignore"):
-            return np.asarray(
-                100 * np.max(1 - self.clean / baseline, axis=-1, where=baseline > 0, initial=0)
-            )
+            fall = 1 - self.clean / baseline
+            return np.asarray(100 * np.max(fall, axis=-1, where=baseline > 0, initial=0))
 
     def scan(self, seed: int = 0, realization: int = 0) -> tuple[AnyArray, Array]:
-        """A noisy image, which `cuda` leaves on the GPU; and the reference region's mean curve."""
-        shape, frames = self.clean.shape, len(self.frames)
+        """Draw one noisy scan.
+
+        Parameters
+        ----------
+        seed : int, optional
+            The seed of the noise.
+        realization : int, optional
+            Which of the seed's independent scans to draw.
+
+        Returns
+        -------
+        image : array of float32, shape (x, y, z, frames)
+            The image, in Bq/mL. The "cuda" backend leaves it on the GPU, as a CuPy array.
+        reference : ndarray, shape (frames,)
+            The reference region's mean curve, in Bq/mL.
+        """
+        frames = len(self.frames)
+        voxels = self.clean.size // frames
+        # The first curve of noise is the reference region's, and the rest are the voxels'.
         draws = noisy_curves(
-            np.zeros(frames),
-            np.ones(frames),
-            self.clean.size // frames + 1,
-            seed,
-            realization,
-            self.backend,
+            np.zeros(frames), np.ones(frames), 1 + voxels, seed, realization, self.backend
         ).T
-        image = smooth(draws[:, 1:].reshape(shape[::-1]), self._noise_widths, "wrap")
+        image = smooth(draws[:, 1:].reshape(self.clean.shape[::-1]), self._noise_widths, "wrap")
         image *= like(self._spread, image)
         image += like(self.clean.T, image)
         curve, spread = self._reference
@@ -150,22 +223,23 @@ class Phantom:
 
     @cached_property
     def _typical(self) -> float:
+        """The striatum's mean activity over time, without release."""
         striatum = self.anatomy.having("target", "control")[self.box]
-        unreleased = self._curves(
-            *(v[striatum].mean() for v in self.parameters.values()), np.zeros(())
-        )
-        return float(np.average(unreleased, weights=self.frames.duration))
+        means = [values[striatum].mean() for values in self.parameters.values()]
+        curve = self._curves(*means, np.zeros(()))
+        return float(np.average(curve, weights=self.frames.duration))
 
     @cached_property
     def _spread(self) -> Array:
+        """The standard deviation of the noise before it is smoothed, as (frames, z, y, x)."""
         spread = frame_noise(self.frames, self.clean, self.noise / self._kept, self._typical)
         return np.ascontiguousarray(spread.T, np.float32)
 
     @cached_property
     def _reference(self) -> tuple[Array, Array]:
+        """The reference region's mean curve, and the standard deviation of its noise."""
         inside = self.anatomy.having("reference")
-        curve = self._curves(
-            *(self.anatomy.values(n)[inside].mean() for n in ("K1", "k2", "BPND")), np.zeros(())
-        )
+        means = [self.anatomy.values(name)[inside].mean() for name in ("K1", "k2", "BPND")]
+        curve = self._curves(*means, np.zeros(()))
         level = self.noise / max(self._kept * np.sqrt(inside.sum()), 1)
         return curve.astype(float), frame_noise(self.frames, curve, level, self._typical)

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gpukin.core.arrays import Array, library, spans, to_host
+from gpukin.core.arrays import Array, library, refuse_masked_parameters, spans, to_host
 from gpukin.core.errors import InputError
 from gpukin.engine.choice import Job, choose_backend
 from gpukin.engine.task import Progress
@@ -13,8 +13,8 @@ from gpukin.models.model import Model
 from gpukin.solvers.gaussian import noise_task
 
 _BATCH = 150_000  # not a power of 2, or every frame would fall in the same cache set
-_FOR_MEDIAN = 1 << 16
-_PATTERNS = 10
+_FOR_MEDIAN = 1 << 16  # estimates from which the median is taken
+_PATTERNS = 10  # of resampling, over which coverage is averaged
 
 
 def recover(
@@ -27,46 +27,79 @@ def recover(
     backend: str = "auto",
     progress: Progress | None = None,
 ) -> dict[str, dict[str, float]]:
-    """Fit `count` noisy copies of a curve, a batch at a time. Statistics for each true parameter.
+    """Measure a model's bias and precision, by fitting many noisy copies of one curve.
 
-    They are of all finite estimates, whatever their status. The median is of the first batch.
+    The curves are made and fitted in batches, so their number is not limited by memory.
+
+    Parameters
+    ----------
+    model : Model
+        The model to fit.
+    curve : ndarray, shape (frames,)
+        The noise-free curve. No value may be masked.
+    spread : ndarray, shape (frames,)
+        The standard deviation of the noise in each frame, such as `frame_noise` gives.
+    truth : mapping of str to float
+        The true value of each parameter. Names that the model does not estimate are ignored.
+    count : int
+        The number of noisy copies.
+    seed : int, optional
+        The seed of the noise.
+    backend : str, optional
+        Where to compute: "auto", "cuda", "cpu" or "numpy".
+    progress : callable, optional
+        Called with the number of curves in each finished batch.
+
+    Returns
+    -------
+    dict of str to dict of str to float
+        For each parameter, its "truth", "mean", "median" and "sd" in its own units, and its
+        "bias_percent", "median_bias_percent" and "flagged_percent". They cover all finite
+        estimates, whatever their status, except that the median is of the first 65,536. A fit is
+        flagged if its status is not OK.
     """
+    refuse_masked_parameters(curve=curve, spread=spread)
+    refuse_masked_parameters(**truth)
     # One choice serves all the batches, whose curves are made and fitted in the same place.
     tasks = [noise_task(curve, spread, 0, 0), model.problem.task]
     backend = choose_backend(backend, Job(tasks, count)).name
     names = [name for name in model.results if name in truth]
-    sums, medians, flagged = np.zeros((len(names), 3)), {}, 0
+    sums = {name: np.zeros(3) for name in names}  # the errors' number, sum and sum of squares
+    medians = dict.fromkeys(names, np.nan)
+    flagged = 0
     for stream, span in enumerate(spans(count, _BATCH)):
-        fit = model.fit(
-            noisy_curves(curve, spread, span.stop - span.start, seed, stream, backend), backend
-        )
+        size = span.stop - span.start
+        fit = model.fit(noisy_curves(curve, spread, size, seed, stream, backend), backend)
         xp = library(fit.status)
         flagged += int(xp.count_nonzero(fit.status))
-        for name, row in zip(names, sums, strict=True):
+        for name in names:
             errors = fit[name] - np.float32(truth[name])
-            if not np.isfinite(total := float(errors.sum())):
-                total = float((errors := errors[xp.isfinite(errors)]).sum())
-            if not stream:
-                medians[name] = (
-                    float(np.median(to_host(errors[:_FOR_MEDIAN]))) if len(errors) else np.nan
-                )
+            total = float(errors.sum())
+            if not np.isfinite(total):
+                errors = errors[xp.isfinite(errors)]
+                total = float(errors.sum())
+            if stream == 0 and len(errors):
+                medians[name] = float(np.median(to_host(errors[:_FOR_MEDIAN])))
             errors *= errors
-            row += len(errors), total, float(errors.sum())
+            sums[name] += (len(errors), total, float(errors.sum()))
         if progress:
-            progress(span.stop - span.start)
-    with np.errstate(all="ignore"):
-        return {
-            name: {
+            progress(size)
+
+    statistics = {}
+    for name in names:
+        n, total, squares = sums[name]
+        divisor = truth[name] or np.nan  # a true value of 0 has no relative bias
+        with np.errstate(all="ignore"):
+            statistics[name] = {
                 "truth": truth[name],
                 "mean": truth[name] + total / n,
                 "median": truth[name] + medians[name],
                 "sd": np.sqrt(max(squares - total**2 / n, 0) / (n - 1)),
-                "bias_percent": 100 * total / n / (truth[name] or np.nan),
-                "median_bias_percent": 100 * medians[name] / (truth[name] or np.nan),
+                "bias_percent": 100 * total / n / divisor,
+                "median_bias_percent": 100 * medians[name] / divisor,
                 "flagged_percent": 100 * flagged / count,
             }
-            for name, (n, total, squares) in zip(names, sums, strict=True)
-        }
+    return statistics
 
 
 def coverage(
@@ -79,7 +112,10 @@ def coverage(
     seed: int,
     backend: str,
 ) -> dict[str, float]:
-    """The percentage of 95% bootstrap intervals that hold the truth, if they are valid."""
+    """Return, for each parameter, the percentage of 95% bootstrap intervals that hold the truth.
+
+    The result is empty if the model refuses to be bootstrapped.
+    """
     held: dict[str, float] = {}
     for pattern in range(_PATTERNS):  # each call resamples all its curves alike
         tacs = noisy_curves(curve, spread, max(count // _PATTERNS, 1), seed, pattern, backend)

@@ -17,10 +17,11 @@ from gpukin.simulate.phantom import Phantom
 RATES = np.round(np.linspace(0.005, 0.25, 50), 3)
 """The false-positive rates of an ROC curve."""
 _RESAMPLES = 300
+_NEVER_DETECTED = -1e30  # stands for a statistic that is NaN
 
 
 def core_of(phantom: Phantom) -> Array:
-    """The striatum without its in-plane edge, where results are judged."""
+    """Return the striatum without its in-plane edge, which is where results are judged."""
     slice_axis = int(np.argmax(np.abs(phantom.anatomy.affine[2, :3])))
     return without_edges(phantom.anatomy.having("target", "control")[phantom.box], slice_axis)
 
@@ -34,13 +35,14 @@ def statistics(
     peaks: Sequence[float] = PEAKS,
     progress: Progress | None = None,
 ) -> dict[str, Array]:
-    """(realizations, core voxels) for each method: beta, but F for lp-ntpet; and `gamma`."""
+    """Simulate scans, and return each method's statistic as (realizations, core voxels).
+
+    The statistic is beta, except for "lp-ntpet", where it is F. "gamma" is lp-ntPET's gamma.
+    """
     mask = phantom.anatomy.having("target", "control")[phantom.box]
-    core, backend, denoiser = (
-        core_of(phantom)[mask],
-        phantom.backend,
-        Denoiser(phantom.anatomy.voxel_size),
-    )
+    core = core_of(phantom)[mask]
+    backend = phantom.backend
+    denoiser = Denoiser(phantom.anatomy.voxel_size)
     found = {
         name: np.empty((len(realizations), core.sum()), np.float32) for name in (*methods, "gamma")
     }
@@ -50,10 +52,16 @@ def statistics(
         image, reference = phantom.scan(seed, realizations[span.start])
         curves = to_host(denoiser(image, backend=backend) if denoise else image)[mask]
         model = LpNtPET(phantom.frames, reference, task=phantom.task, peaks=peaks)
-        fit, rsd = model.fit(curves, backend), RSD(model, backend=backend)
+        fit = model.fit(curves, backend)
+        rsd = RSD(model, backend=backend)
         for name, values in found.items():
-            key = {"lp-ntpet": "F", "gamma": "gamma"}.get(name)
-            values[span] = (fit[key] if key else METHODS[name](rsd, curves).beta)[core]
+            if name == "gamma":
+                statistic = fit["gamma"]
+            elif name == "lp-ntpet":
+                statistic = fit["F"]
+            else:
+                statistic = METHODS[name](rsd, curves).beta
+            values[span] = statistic[core]
 
     spread(work, spans(len(realizations), 1), thread_count(), progress)
     return found
@@ -61,27 +69,38 @@ def statistics(
 
 @dataclass(frozen=True)
 class Sensitivity:
-    """In percent."""
+    """The percentage of releasing voxels that a method detects.
+
+    Attributes
+    ----------
+    curve : ndarray
+        The sensitivity at each of the false-positive rates in `RATES`.
+    resampled : ndarray
+        The sensitivity at a rate of 5%, for each bootstrap resampling of the scans. Methods share
+        the resamplings, so their values can be subtracted.
+    """
 
     curve: Array
-    """At each of RATES."""
     resampled: Array
-    """At 5%, for each resampling of the scans. Methods share those, so they can be subtracted."""
 
     @property
     def value(self) -> float:
+        """The sensitivity at a false-positive rate of 5%."""
         return float(self.curve[RATES == 0.05][0])
 
 
 def sensitivity(released: Array, null: Array, same_scans: bool) -> Sensitivity:
-    """The share of `released` above thresholds set by `null`. Both are (scans, voxels)."""
-    released, null = (np.nan_to_num(one, nan=-1e30) for one in (released, null))
+    """Find the share of `released` above thresholds set by `null`. Both are (scans, voxels)."""
+    released = np.nan_to_num(to_host(released), nan=_NEVER_DETECTED)
+    null = np.nan_to_num(to_host(null), nan=_NEVER_DETECTED)
     curve = [np.mean(released > level) for level in np.quantile(null, 1 - RATES)]
     draws = np.random.default_rng(0).integers(0, len(null), (_RESAMPLES, 2, len(null)))
-    again = [
-        np.mean(released[a] > np.quantile(null[a if same_scans else b], 0.95)) for a, b in draws
-    ]
-    return Sensitivity(100 * np.array(curve), 100 * np.array(again))
+    resampled = []
+    for scans, other_scans in draws:
+        null_scans = scans if same_scans else other_scans
+        threshold = np.quantile(null[null_scans], 0.95)
+        resampled.append(np.mean(released[scans] > threshold))
+    return Sensitivity(100 * np.array(curve), 100 * np.array(resampled))
 
 
 def sensitivities(
@@ -90,17 +109,21 @@ def sensitivities(
     at_rest: Mapping[str, Array],
     methods: Sequence[str],
 ) -> dict[tuple[str, str], Sensitivity]:
-    """By threshold and method. The paper's threshold comes from the same scans' control region,
-    so a method's bias can pose as sensitivity. The other comes from the same voxels at rest."""
+    """Return the sensitivity for each source of the threshold, and each method.
+
+    The "control" threshold is the paper's. It comes from the same scans' control region, so a
+    method's bias can be mistaken for sensitivity. The "no-release" threshold comes from the same
+    voxels at rest.
+    """
     core = core_of(phantom)
-    released, control = phantom.released[core], phantom.anatomy.having("control")[phantom.box][core]
-    results = {
-        ("no-release", k): sensitivity(found[k][:, released], at_rest[k][:, released], False)
-        for k in methods
-    }
+    released = phantom.released[core]
+    control = phantom.anatomy.having("control")[phantom.box][core]
+    results = {}
+    for name in methods:
+        null = at_rest[name][:, released]
+        results["no-release", name] = sensitivity(found[name][:, released], null, same_scans=False)
     if control.any():
-        results |= {
-            ("control", k): sensitivity(found[k][:, released], found[k][:, control], True)
-            for k in methods
-        }
+        for name in methods:
+            null = found[name][:, control]
+            results["control", name] = sensitivity(found[name][:, released], null, same_scans=True)
     return results
