@@ -104,7 +104,7 @@ def _ssm(compare):
     ours = time.perf_counter() - began
     if not compare:
         return ours, None
-    from tests.plain_ssm import plain_scores
+    from validation.plain_ssm import plain_scores
 
     member, began = ensemble.members_[0], time.perf_counter()
     expected = [

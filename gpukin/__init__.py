@@ -14,14 +14,11 @@ from gpukin.core.version import __version__
 from gpukin.models.compartments import OneTissue, OneTissueLibrary, TwoTissue, TwoTissueLibrary
 from gpukin.models.logan import LEGA, MA1, Logan, LoganRef
 from gpukin.models.mean_curves import counts_weights, high_binding_curve
-from gpukin.models.patlak import Patlak
 from gpukin.models.mrtm import MRTM, MRTM2
 from gpukin.models.ntpet import IMRTM, LpNtPET
+from gpukin.models.patlak import Patlak
 from gpukin.models.pursuit import BasisPursuit
-from gpukin.models.scan_settings import (
-    estimate_k2prime,
-    estimate_tstar
-)
+from gpukin.models.scan_settings import estimate_k2prime, estimate_tstar
 from gpukin.models.srtm import SRTM, SRTM2
 from gpukin.models.suvr import SUVR
 from gpukin.retest.metrics import retest_metrics
@@ -45,7 +42,6 @@ _ON_FIRST_USE = {
 """These need nibabel, which a user of plain arrays should not have to wait for."""
 
 __all__ = [
-    "ComparisonResult", "compare_models", "FitResult", "fit_scan", "GroupResult", "group_statistics","ReleaseResult", "detect_release","RetestResult", "retest_reliability","Scan", "load_scan",
     "IMRTM",
     "LEGA",
     "MA1",
@@ -57,9 +53,12 @@ __all__ = [
     "BackendError",
     "BasisPursuit",
     "Bootstrap",
+    "ComparisonResult",
     "Fit",
+    "FitResult",
     "Frames",
     "GpukinError",
+    "GroupResult",
     "InputError",
     "InputFunction",
     "Logan",
@@ -68,17 +67,26 @@ __all__ = [
     "OneTissue",
     "OneTissueLibrary",
     "Patlak",
+    "ReleaseResult",
+    "RetestResult",
+    "Scan",
     "Spread",
     "Status",
     "TwoTissue",
     "TwoTissueLibrary",
     "__version__",
+    "compare_models",
     "counts_weights",
+    "detect_release",
     "estimate_delay",
     "estimate_k2prime",
     "estimate_tstar",
+    "fit_scan",
+    "group_statistics",
     "high_binding_curve",
+    "load_scan",
     "retest_metrics",
+    "retest_reliability",
 ]
 
 

@@ -288,5 +288,6 @@ DEVICE real select(mask condition, real yes, real no) { return condition ? yes :
 DEVICE real larger(real a, real b) { return a > b ? a : b; }
 DEVICE real smaller(real a, real b) { return a < b ? a : b; }
 DEVICE real clamp(real x, float low, float high) { return smaller(larger(x, splat(low)), splat(high)); }
+DEVICE real if_positive(real test, real value) { return select(test > 0.f, value, not_a_number()); }
 DEVICE mask all_lanes() { return splat(0.f) == 0.f; }
 DEVICE mask is_finite(real x) { return magnitude(x) < HUGE_VALUE; }

@@ -2,11 +2,14 @@
 
 import re
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
 
+from gpukin import __all__ as exported
 from gpukin.models.registry import MODELS, PARAMETERS
 from tests.files.study import gpukin
 
@@ -40,6 +43,17 @@ def test_links_lead_somewhere():
             if anchor:
                 headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
                 assert anchor in [one.lower().replace(" ", "-") for one in headings], (page, anchor)
+
+
+def test_the_api_reference_is_current_and_whole():
+    made = subprocess.check_output([sys.executable, ROOT / "scripts/api-reference"]).decode()
+    assert made == PAGES["api.md"], "run scripts/api-reference > docs/api.md"
+    assert [name for name in exported if f"### {name}\n" not in made] == ["__version__"]
+
+
+def test_no_two_modules_share_a_name():
+    names = [path.stem for path in ROOT.glob("gpukin/**/*.py") if not path.stem.startswith("__")]
+    assert {name for name in names if names.count(name) > 1} == set()
 
 
 def test_every_model_is_described():

@@ -92,7 +92,9 @@ def train_and_judge(
     maps = _maps(subjects, columns, grid)
 
     preparation = make_preparation(grid.affine, columns)
-    ensemble.fit(preparation.fit_transform([maps[i] for i in train], groups[train]), groups[train], run)
+    ensemble.fit(
+        preparation.fit_transform([maps[i] for i in train], groups[train]), groups[train], run
+    )
     trained = Trained.of(preparation, ensemble, groups[train])
 
     classes = ensemble.classes_.tolist()
@@ -106,7 +108,11 @@ def train_and_judge(
         for name, voters in ensemble.voters_.items()
     }
     sets = np.where(np.isin(np.arange(len(groups)), test), "hold-out", "train")
-    split = {"participant_id": subjects.participants, "group": groups.tolist(), "set": sets.tolist()}
+    split = {
+        "participant_id": subjects.participants,
+        "group": groups.tolist(),
+        "set": sets.tolist(),
+    }
     return TrainingFindings(trained, ensemble, grid, split, judged, notes)
 
 
@@ -159,5 +165,7 @@ def _split(participants: list[str], groups: Array, seed: int) -> tuple[Array, Ar
     """Rows to train on and to hold out: a fifth of each group, whatever the rows' order."""
     random, order = np.random.default_rng(seed), np.argsort(participants)
     shuffled = (random.permutation(order[groups[order] == name]) for name in np.unique(groups))
-    held = np.isin(order, np.concatenate([rows[: round(_HELD_OUT * len(rows))] for rows in shuffled]))
+    held = np.isin(
+        order, np.concatenate([rows[: round(_HELD_OUT * len(rows))] for rows in shuffled])
+    )
     return order[~held], order[held]

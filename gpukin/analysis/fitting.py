@@ -122,15 +122,17 @@ def fit_model(
     """
     built = build_model(kind, scan, recipe)
     model, settings = built.model, dict(built.settings)
-    voxels = scan.voxels and estimate(model, scan.voxels.curves, computation, stage)
-    regions = scan.regions and estimate(model, scan.regions.curves, computation, stage)
+    voxels = estimate(model, scan.voxels.curves, computation, stage) if scan.voxels else None
+    regions = estimate(model, scan.regions.curves, computation, stage) if scan.regions else None
     if computation.replicates:
         how = f"{computation.method}; the input curve and other settings are held fixed"
         settings["bootstrap"] = Recorded(computation.replicates, "replicates", how)
     if isinstance(model, LpNtPET):
         null, settings["null"] = None, Recorded("simulated", origin="default")
         if rest:
-            null = model_at_rest(model, scan, rest, recipe).evidence(rest.curves, computation.backend)
+            null = model_at_rest(model, scan, rest, recipe).evidence(
+                rest.curves, computation.backend
+            )
             settings["null"] = Recorded(rest.path.name)
         if scan.voxels and voxels:
             voxels = _with_p(model, voxels, scan.voxels.curves, null, computation)

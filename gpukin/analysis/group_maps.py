@@ -59,7 +59,9 @@ class GroupFindings:
             group = next(name for name, own in self.members.items() if own[i])
             for j, share in enumerate(SPARSITY):
                 measures = {name: values[i, j] for name, values in self.curves.items()}
-                rows.append({"participant_id": participant, "group": group, "sparsity": share} | measures)
+                rows.append(
+                    {"participant_id": participant, "group": group, "sparsity": share} | measures
+                )
         return by_column(rows)
 
 
@@ -118,7 +120,15 @@ def analyse_groups(
         for row in _curve_summary(curve, members, permutations, seed)
     ]
     return GroupFindings(
-        grid, voxels, subjects.participants, members, sum(flips), tests, labels, curves, by_column(summary)
+        grid,
+        voxels,
+        subjects.participants,
+        members,
+        sum(flips),
+        tests,
+        labels,
+        curves,
+        by_column(summary),
     )
 
 
@@ -142,7 +152,10 @@ def _flips(table: Table) -> list[bool]:
 
 
 def _read(
-    columns: dict[str, list[ImageSource]], flips: list[bool], given: ImageSource | None, stage: Stage
+    columns: dict[str, list[ImageSource]],
+    flips: list[bool],
+    given: ImageSource | None,
+    stage: Stage,
 ) -> tuple[Image, Array, dict[str, Array]]:
     """The grid, the mask, and each column's maps as (subjects, voxels).
 

@@ -129,7 +129,9 @@ def compare_on_retest(
     if not outcomes:
         raise InputError(f"no model gave any of {', '.join(OUTCOMES)}. {' '.join(notes[-3:])}")
     agreement = [
-        _identity(key) | row for key, one in zip(keys, results, strict=True) for row in one.agreement
+        _identity(key) | row
+        for key, one in zip(keys, results, strict=True)
+        for row in one.agreement
     ]
     return ComparisonFindings(
         keys, list(models), lengths, regions, outcomes, agreement, computation.replicates, notes
@@ -246,4 +248,6 @@ def _gather(
             arrays[outcome][:, scan, model, length, regions[name]] = pair
     pairs = np.arange(len(results)).reshape(-1, 2).T
     outcomes = [name for name in OUTCOMES if name in arrays]
-    return list(regions), {name: Comparison(*arrays[name], pairs=pairs) for name in outcomes}
+    return list(regions), {
+        name: Comparison(arrays[name][0], arrays[name][1], pairs) for name in outcomes
+    }

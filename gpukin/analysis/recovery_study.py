@@ -54,7 +54,10 @@ def _cell(
         covered = coverage(*problem, part.coverage_curves, part.replicates, part.seed, backend)
     labels = {"model": name, "length": length, "noise": level}
     return [
-        labels | {"parameter": parameter} | row | {"coverage_percent": covered.get(parameter, np.nan)}
+        labels
+        | {"parameter": parameter}
+        | row
+        | {"coverage_percent": covered.get(parameter, np.nan)}
         for parameter, row in found.items()
     ]
 

@@ -156,7 +156,10 @@ def map_release(
         rest_rsd = replace(rsd, model=model_at_rest(model, scan, rest, recipe))
         null = _as_box(rest.voxels, selection, inside.shape), rest_rsd
         settings["null"] = Recorded(rest.path.name)
-    image, progress = _as_box(scan.voxels, selection, inside.shape), stage("Simulating the null", scans)
+    image, progress = (
+        _as_box(scan.voxels, selection, inside.shape),
+        stage("Simulating the null", scans),
+    )
     with blame(scan.path), backends_used() as backends:
         detector = Detector(rsd, plan.method, denoiser)
         release = detector.detect(image, inside, computation.seed, null, progress)
@@ -202,7 +205,7 @@ def find_striatum(scan: Scan, recipe: Recipe, backend: str = "auto") -> Array:
 
 
 def box_about(grid: Image, mask: Array) -> tuple[tuple[slice, ...], Array]:
-    """The box about a flat mask that denoising needs: as slices of (z, y, x), and as a flat mask."""
+    """The box that denoising needs about a flat mask: as slices of (z, y, x), and flat."""
     selection = np.zeros(grid.shape[::-1], bool)
     box = box_around(mask.reshape(selection.shape), _MARGIN / grid.voxel_size[::-1])
     selection[box] = True

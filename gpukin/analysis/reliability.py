@@ -88,16 +88,20 @@ def _of_regions(
     keys = [(*scan, region) for scan, region in zip(scans, regions, strict=True)]
     subjects.require_once(keys, "the same participant, session and name")
     identifiers = {table.require(*names) for names in (PARTICIPANT, SESSION, _REGION)}
-    outcomes = [one for one in table.columns if one not in identifiers and not table.holds_words(one)]
+    outcomes = [
+        one for one in table.columns if one not in identifiers and not table.holds_words(one)
+    ]
     if not outcomes:
         raise InputError("there is no column of numbers. Add one for each outcome, such as VT.")
 
     names, row_of = list(dict.fromkeys(regions)), {key: row for row, key in enumerate(keys)}
     missing = len(keys)  # the row of the NaN that is appended to each column
-    rows = [[[row_of.get((*scan, name), missing) for name in names] for scan in pair] for pair in pairs]
+    rows = [
+        [[row_of.get((*scan, name), missing) for name in names] for scan in pair] for pair in pairs
+    ]
     values = {one: np.append(table.numbers(one), np.nan)[rows].swapaxes(0, 1) for one in outcomes}
     metrics = {outcome: retest_metrics(*values[outcome]) for outcome in outcomes}
-    found = [
+    found: list[dict[str, Any]] = [
         {"name": name, "outcome": outcome}
         | {metric: one[i].item() for metric, one in metrics[outcome].items()}
         for i, name in enumerate(names)
@@ -130,4 +134,6 @@ def _of_maps(
             progress(1)
     values[values == 0] = np.nan  # as other tools fill what they did not fit
     parts = [retest_metrics(*values[..., span]) for span in spans(values.shape[-1], 1 << 15)]
-    return mask, {name: np.concatenate([one[name] for one in parts], dtype=float) for name in METRICS}
+    return mask, {
+        name: np.concatenate([one[name] for one in parts], dtype=float) for name in METRICS
+    }

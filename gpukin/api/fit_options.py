@@ -41,7 +41,9 @@ def read_weighting(given: Any, folder: Path) -> Any:
     if given in WEIGHT_SCHEMES:
         return given
     if not file_in(folder, given).exists():
-        raise InputError(f"{given!r} is neither a scheme nor a file. {suggest(given, WEIGHT_SCHEMES)}")
+        raise InputError(
+            f"{given!r} is neither a scheme nor a file. {suggest(given, WEIGHT_SCHEMES)}"
+        )
     return file_in(folder, given)
 
 
@@ -96,7 +98,7 @@ class ModelOptions(RunOptions, ScanOptions):
     @classmethod
     def declared(cls, *first: type[Model]) -> dict[str, Option]:
         """Where models declare a setting of the same name, that of the `first` ones counts."""
-        declared = dict(options_of(cls))
+        declared = options_of(cls)
         for kind in (*first, *cls.offered_models()):
             for name, setting in kind.settings().items():
                 declared.setdefault(name, replace(setting, serves=name))
@@ -104,7 +106,8 @@ class ModelOptions(RunOptions, ScanOptions):
 
     @classmethod
     def of(cls, values: Mapping[str, Any]) -> Self:
-        own = {name: value for name, value in values.items() if name in options_of(cls)}
+        fields = options_of(cls)
+        own = {name: value for name, value in values.items() if name in fields}
         settings = {name: value for name, value in values.items() if name not in own}
         return cls(**own, settings=settings)
 

@@ -85,7 +85,9 @@ class FitResult(Result):
             raise InputError(f"{self.scan.path} is a table of curves, so it has no maps.")
         if statistic is None:
             others = {"status": self._status_map(found), "mask": self._mask_map(found)}
-            return pick({k: self._map(v) for k, v in found.fit.items()} | others, name, "map").image()
+            return pick(
+                {k: self._map(v) for k, v in found.fit.items()} | others, name, "map"
+            ).image()
         if not found.bootstrap:
             raise InputError(f"there is no {statistic} without a bootstrap. Give bootstrap=200.")
         spread = pick(found.bootstrap, name, "bootstrap of")
@@ -220,7 +222,9 @@ def fit_scan(model: str | type[Model], scan: Any, **options: Any) -> FitResult:
     return fit_with(kind, scan, FitOptions.of(values))
 
 
-def fit_with(kind: type[Model], given: Any, options: FitOptions, stage: Stage = quietly) -> FitResult:
+def fit_with(
+    kind: type[Model], given: Any, options: FitOptions, stage: Stage = quietly
+) -> FitResult:
     """As `fit_scan`, for options that have been read. `given` is as for `scan_for`."""
     options, unused = applicable(kind, options)
     if options.bootstrap and kind.no_bootstrap:

@@ -69,7 +69,9 @@ class Result(ABC):
     def _repr_html_(self) -> str:
         """A frame keeps the report's style sheet apart from the notebook's."""
         page = html.escape(self.report())
-        return f'<iframe sandbox srcdoc="{page}" style="width:100%; height:720px; border:0"></iframe>'
+        return (
+            f'<iframe sandbox srcdoc="{page}" style="width:100%; height:720px; border:0"></iframe>'
+        )
 
     @property
     @abstractmethod

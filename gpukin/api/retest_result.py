@@ -112,4 +112,6 @@ def retest_reliability(table: Any, **options: Any) -> RetestResult:
 
 def retest_with(subjects: Subjects, options: RetestOptions, stage: Stage = quietly) -> RetestResult:
     """As `retest_reliability`, for a table and options that have been read."""
-    return RetestResult(measure_reliability(subjects, options.session, options.mask, stage), options)
+    return RetestResult(
+        measure_reliability(subjects, options.session, options.mask, stage), options
+    )

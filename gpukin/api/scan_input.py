@@ -27,7 +27,9 @@ def read_keywords(
     return inherited | read_options(declared, keywords)
 
 
-def scan_for(given: Any, options: ModelOptions, stage: Stage, selection: Array | None = None) -> Scan:
+def scan_for(
+    given: Any, options: ModelOptions, stage: Stage, selection: Array | None = None
+) -> Scan:
     """The scan as the options have it, with the curves of their regions.
 
     `given` is a Scan, a list of Sources, or what `load_scan` takes.

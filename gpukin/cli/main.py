@@ -10,8 +10,8 @@ from typing import Any, NoReturn
 from gpukin.cli.commands import COMMANDS, Argument
 from gpukin.cli.terminal import run
 from gpukin.core.errors import suggest
-from gpukin.core.version import __version__
 from gpukin.core.options import Option, flag
+from gpukin.core.version import __version__
 
 
 def main(words: Sequence[str] | None = None) -> NoReturn:

@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from functools import partial
 
 from gpukin.core.errors import GpukinError
-from gpukin.engine.task import Progress
 from gpukin.core.progress import Stage, quietly
+from gpukin.engine.task import Progress
 
 
 class _ToStderr(logging.Handler):

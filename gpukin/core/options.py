@@ -40,12 +40,9 @@ class Option:
     """For a model's setting: refuses an impossible value, and gives the one to keep."""
     estimate: Callable[..., Any] | None = None
     """For a model's setting: finds its value from a scan; see `gpukin.models.model.setting`."""
-    default: Any = MISSING
-
-    @property
-    def required(self) -> bool:
-        """Whether it has no default."""
-        return self.default is MISSING
+    default: Any = None
+    required: bool = False
+    """Whether it has no default."""
 
     @property
     def help(self) -> str:
@@ -53,7 +50,7 @@ class Option:
         choices = ""
         if get_origin(self.kind) is Literal:
             choices = f" One of {', '.join(get_args(self.kind))}."
-        if self.required or self.default in (None, ()) or isinstance(self.default, bool):
+        if self.default is None or isinstance(self.default, bool) or not np.size(self.default):
             return self.about + choices
         return f"{self.about}{choices} Default: {spell_value(self.default)}."
 
@@ -69,15 +66,22 @@ def option(about: str, metavar: str = "", default: Any = None, **details: Any) -
     return field(default=default, metadata={"option": Option(about, metavar, **details)})
 
 
-@cache
-def options_of(kind: type) -> dict[str, Option]:
+def options_of(kind: Any) -> dict[str, Option]:
     """The options that a dataclass declares. A field that says nothing more is one too."""
+    return dict(_options_of(kind))
+
+
+@cache
+def _options_of(kind: Any) -> dict[str, Option]:
     annotations = get_type_hints(kind, include_extras=True)
     found = {}
     for one in fields(kind):
         if declared := one.metadata.get("option", Option()):
             found[one.name] = replace(
-                declared, kind=declared.kind or annotations[one.name], default=one.default
+                declared,
+                kind=declared.kind or annotations[one.name],
+                default=None if one.default is MISSING else one.default,
+                required=one.default is MISSING,
             )
     return found
 
@@ -170,7 +174,7 @@ def file_in(folder: Path, given: Any) -> Path:
 
 
 def intervals(given: Any, folder: Path = Path()) -> tuple[tuple[float, float], ...]:
-    """Read one START:END, several joined by commas, a pair of numbers, or a list of any of those."""
+    """Read one START:END, several joined by commas, a pair of numbers, or a list of those."""
     if isinstance(given, str):
         given = given.split(",")
     elif isinstance(given, np.ndarray):
@@ -184,7 +188,8 @@ def intervals(given: Any, folder: Path = Path()) -> tuple[tuple[float, float], .
 def spell_value(value: Any) -> str:
     """A value as the command line would give it."""
     if isinstance(value, list | tuple):
-        if len(value) > 3 and np.allclose(value, np.linspace(value[0], value[-1], len(value))):
+        is_long = len(value) > 3 and isinstance(value[0], float)
+        if is_long and np.allclose(value, np.linspace(value[0], value[-1], len(value))):
             return f"{value[0]:g}:{value[-1]:g}:{len(value)}"
         return ",".join(map(spell_value, value))
     return f"{value:g}" if isinstance(value, float) else str(value)
@@ -264,5 +269,5 @@ def _allowed(kind: Any) -> str:
     if origin is tuple:
         is_interval = arguments[-1] is not Ellipsis
         return "START:END in minutes, such as 40:60" if is_interval else _allowed(arguments[0])
-    words = {float: "a plain number", int: "a whole number", bool: "true or false", Path: "a path"}
+    words = {float: "a number", int: "a whole number", bool: "true or false", Path: "a path"}
     return words.get(kind, "text")

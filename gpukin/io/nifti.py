@@ -51,6 +51,7 @@ class Image:
             raise InputError(f"give a path, or a nibabel image with an affine, not {source!r:.60}.")
         is_nifti = isinstance(source, nib.Nifti1Image)
         stored = getattr(source.dataobj, "file_like", None)
+        name: str | None
         if is_nifti and isinstance(stored, str) and is_image(Path(stored)):
             name, voxels = stored, source.dataobj
         else:

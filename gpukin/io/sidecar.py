@@ -85,7 +85,8 @@ class Sidecar:
     @classmethod
     def read(cls, sources: Sequence[Path | Mapping[str, Any]]) -> "Sidecar":
         """From files, or from their fields as a mapping. Later ones override earlier ones."""
-        paths, fields = [], {}
+        paths = []
+        fields: dict[str, Any] = {}
         for source in sources:
             if isinstance(source, Path):
                 own = read_sif(source) if source.suffix.lower() == ".sif" else read_json(source)

@@ -42,7 +42,9 @@ class Subjects:
             for name, cells in columns.items()
             if any(hasattr(cell, "affine") for cell in cells)
         }
-        texts = {name: list(map(_text, cells)) for name, cells in columns.items() if name not in images}
+        texts = {
+            name: list(map(_text, cells)) for name, cells in columns.items() if name not in images
+        }
         return cls(Path("the table"), Table(texts, list(range(1, lengths.pop() + 1))), images)
 
     @cached_property

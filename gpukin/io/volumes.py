@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from itertools import product
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -84,8 +83,8 @@ def _whole_numbers(values: Array) -> Array:
         fractions = values[np.abs(values - np.rint(values)) > _OFF_INTEGER]
         if fractions.size:
             raise InputError(
-                f"it holds {fractions[0]:g}, so it looks interpolated or probabilistic. Threshold it, "
-                "or resample it with nearest-neighbour interpolation."
+                f"it holds {fractions[0]:g}, so it looks interpolated or probabilistic. "
+                "Threshold it, or resample it with nearest-neighbour interpolation."
             )
         values = np.rint(values)
     if values.min() < 0 or values.max() >= 2.0**32:

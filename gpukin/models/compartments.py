@@ -25,7 +25,7 @@ _TWO = {
     "K1": "phi1 + phi2",
     "k2": "(phi1 * _theta1 + phi2 * _theta2) / K1",
     "k3": "phi1 / K1 * phi2 / K1 * (_theta1 - _theta2) * (_theta1 - _theta2) / k2",
-    "k4": "_theta1 * _theta2 / k2 * (k3 / k3)",  # undefined where nothing binds
+    "k4": "if_positive(k3, _theta1 * _theta2 / k2)",  # undefined where nothing binds
 }
 _TRAPPED = {
     "Ki": "phi1",

@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from gpukin.core.arrays import AnyArray, Array, device_of, on_device, spans, to_host
+from gpukin.core.arrays import AnyArray, Array, device_of, masked_as_nan, spans, to_host
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
 from gpukin.forward.weights import poisson_weights
@@ -14,7 +14,7 @@ _REGIONS = 200  # fewer curves than this are taken to be regions, whose noise is
 
 def flatten(frames: Frames, tacs: AnyArray) -> tuple[AnyArray, tuple[int, ...], Literal["C", "F"]]:
     """Curves as (frames, curves), a view where possible, with the shape and order to restore."""
-    tacs = tacs if on_device(tacs) else to_host(tacs)
+    tacs = masked_as_nan(tacs)
     if tacs.dtype.kind not in "fiu":
         raise InputError(f"curves must hold real numbers, not {tacs.dtype}.")
     if tacs.ndim == 0 or tacs.shape[-1] != len(frames):

@@ -175,7 +175,7 @@ class Model(ABC):
     _last_plan: tuple[tuple[int, int, str], tuple[Resampling, float]] | None = None
 
     def __init_subclass__(cls) -> None:
-        dataclass(cls, kw_only=True, eq=False, repr=False, match_args=False)  # type: ignore[call-overload]
+        dataclass(cls, kw_only=True, eq=False, repr=False, match_args=False)
 
     def __post_init__(self) -> None:
         self._arguments = {name: deepcopy(getattr(self, name)) for name in self.arguments()}
@@ -393,7 +393,11 @@ class Model(ABC):
         self.results, self.frames_read = design.results, design.frames
         self.weights = np.zeros(len(self.frames))
         self.weights[design.frames] = solver.weights
-        constants = {**design.constants, "n": solver.freedom + solver.unknowns, "p": solver.unknowns}
+        constants = {
+            **design.constants,
+            "n": solver.freedom + solver.unknowns,
+            "p": solver.unknowns,
+        }
         unlisted = {name: name for name in design.coefficients if name.startswith("_")}
         results = {**design.results, **unlisted}
         formulas = Formulas(design.coefficients, results, constants, design.terms)

@@ -11,10 +11,8 @@ from numpy.typing import ArrayLike
 from gpukin.core.arrays import AnyArray, Array, like, to_host
 from gpukin.core.errors import InputError
 from gpukin.core.estimates import Fit
-from gpukin.core.frames import Frames
 from gpukin.forward.blocks import Blocks, frame_means, frames_before
 from gpukin.forward.curve import Curve
-from gpukin.forward.weights import Weights
 from gpukin.models import mrtm
 from gpukin.models.mean_curves import flatten
 from gpukin.models.model import AIC, Design, setting
@@ -193,7 +191,9 @@ class _TwoTissueBaseline(LpNtPET):
         rule = self.running_integral(sloped=True)
         fast = Curve.through_means(self.frames, self.reference).convolved(self.frames, _FAST_RATES)
         columns = np.column_stack([self.reference, rule.integrate(self.reference), fast])
-        solver = Sweep(columns, self.weights, rule, self.responses, self._labels["response"][:, None])
+        solver = Sweep(
+            columns, self.weights, rule, self.responses, self._labels["response"][:, None]
+        )
         unused = [f"c{j}" for j in range(columns.shape[1] + 3)]  # and the rate, gamma and index
         return Design(solver, [*unused, "t"], {"t": "t"})
 

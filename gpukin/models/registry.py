@@ -5,10 +5,10 @@ from typing import Any
 from gpukin.core.errors import InputError, suggest
 from gpukin.models.compartments import OneTissue, OneTissueLibrary, TwoTissue, TwoTissueLibrary
 from gpukin.models.logan import LEGA, MA1, Logan, LoganRef
-from gpukin.models.patlak import Patlak
 from gpukin.models.model import Model
 from gpukin.models.mrtm import MRTM, MRTM2
 from gpukin.models.ntpet import LpNtPET
+from gpukin.models.patlak import Patlak
 from gpukin.models.pursuit import BasisPursuit
 from gpukin.models.srtm import SRTM, SRTM2
 from gpukin.models.suvr import SUVR

@@ -42,7 +42,9 @@ class SRTM(ReferenceModel):
             "k2a": "k2a",
             "k2prime": "k2 / R1",
         }
-        return Design(Library(family, nonnegative=False), ("R1", "_amplitude", "k2a"), results | AIC)
+        return Design(
+            Library(family, nonnegative=False), ("R1", "_amplitude", "k2a"), results | AIC
+        )
 
 
 class SRTM2(ReferenceModel):

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from gpukin.analysis.fitting import FitFindings
+from gpukin.analysis.model_building import FITTED_DELAY
 from gpukin.blood.delay import delay_profile
 from gpukin.blood.prepare import PreparedBlood
 from gpukin.report import curve_plots as figures
 from gpukin.report.page import Picture, Section
 from gpukin.report.style import FITTED, MEASURED
-from gpukin.analysis.fitting import FitFindings
-from gpukin.analysis.model_building import FITTED_DELAY
 
 
 def blood_section(findings: FitFindings, prepared: PreparedBlood, activity: str) -> Section:

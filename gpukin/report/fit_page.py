@@ -4,18 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from gpukin.analysis.fitting import Estimates, FitFindings
 from gpukin.core.arrays import Array
 from gpukin.core.estimates import Fit
+from gpukin.core.progress import Stage
 from gpukin.core.status import Status, count_statuses
 from gpukin.io.names import stem
 from gpukin.io.table import by_column
 from gpukin.models.registry import describe, with_unit
 from gpukin.report import curve_plots as figures
+from gpukin.report.blood_section import blood_section
 from gpukin.report.page import Grid, Picture, Section, render
 from gpukin.report.slices import ABOUT_SLICES, Slicer, percentiles
-from gpukin.analysis.fitting import Estimates, FitFindings
-from gpukin.report.blood_section import blood_section
-from gpukin.core.progress import Stage
 from gpukin.scan.regions import Regions
 from gpukin.scan.voxels import Voxels
 
@@ -34,9 +34,7 @@ def fit_page(findings: FitFindings, stage: Stage) -> str:
         if progress:
             progress(1)
     title = f"{findings.model.label} fit of {stem(findings.scan.path)}"
-    return render(
-        title, [findings.model.equation, *findings.summary()], findings.notes, sections
-    )
+    return render(title, [findings.model.equation, *findings.summary()], findings.notes, sections)
 
 
 def _sections(findings: FitFindings) -> Iterator[Section]:
@@ -59,7 +57,8 @@ def _maps(voxels: Voxels, found: Estimates) -> Section:
     slicer = Slicer(voxels.image, voxels.mask, np.where(trusted, fit[main], np.nan))
     section = Section("Maps", f"{ABOUT_SLICES} They are those of the voxels whose status is ok.")
     shown = {
-        with_unit(name): (values, f"{name}: {describe(name)['Description']}.") for name, values in fit.items()
+        with_unit(name): (values, f"{name}: {describe(name)['Description']}.")
+        for name, values in fit.items()
     }
     if found.bootstrap:
         error = found.bootstrap[main].se, f"The bootstrap standard error of {main}."

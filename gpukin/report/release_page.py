@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from gpukin.analysis.release_mapping import ReleaseFindings
 from gpukin.io.names import stem
 from gpukin.models.registry import PARAMETERS, with_unit
 from gpukin.report import curve_plots as figures
 from gpukin.report.page import Grid, Picture, Section, render
 from gpukin.report.slices import ABOUT_SLICES, Slicer
 from gpukin.report.style import FITTED, MEASURED, UNUSED
-from gpukin.analysis.release_mapping import ReleaseFindings
 
 _MOST_CLUSTERS = 4
 

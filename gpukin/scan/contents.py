@@ -138,8 +138,9 @@ class Scan:
     def notes(self) -> list[str]:
         frames, window = self.frames, self.options.window
         notes = [
-            f"A gap of {frames.gap[i] * 60:g} s before {frames.start[i]:g} min is bridged by a line."
-            for i in np.flatnonzero(frames.gap[1:]) + 1
+            f"A gap of {gap * 60:g} s before {start:g} min is bridged by a line."
+            for gap, start in zip(frames.gap[1:], frames.start[1:], strict=True)
+            if gap
         ]
         if len(notes) > 3:
             total = frames.gap[1:].sum()
@@ -201,7 +202,9 @@ class Scan:
         if self.voxels:
             return self.voxels.mean_over(self.voxels.mask_of(region), self.runs, self.window)
         if isinstance(region, ByMask):
-            raise InputError(f"{region.name} is for an image, but {self.path} is a table of curves.")
+            raise InputError(
+                f"{region.name} is for an image, but {self.path} is a table of curves."
+            )
         assert self.regions
         with blame(self.path):
             return np.asarray(self.regions.curves[index_of(region.name, self.regions.names)])

@@ -51,7 +51,9 @@ class Run:
     def open(cls, source: Source, absolute: bool) -> "Run":
         """`absolute` says that its activity will be compared with that of another file."""
         data = source.data
-        contents = read_tacs(data) if isinstance(data, Path) and not is_image(data) else Image.of(data)
+        contents = (
+            read_tacs(data) if isinstance(data, Path) and not is_image(data) else Image.of(data)
+        )
         path = data if isinstance(data, Path) else data.path
         can_search = isinstance(data, Path) or data.has_file
         sidecar = Sidecar.read(source.sidecars or (find_sidecars(path) if can_search else []))

@@ -69,12 +69,16 @@ class Voxels:
         if self.labels is None:
             return None
         labels = [self.labels.values[held] for held in (self.mask, self.outer_mask)]
-        means = pooled_means([self.curves, self.outer_curves], labels, np.array([*self.labels.names]))
+        means = pooled_means(
+            [self.curves, self.outer_curves], labels, np.array([*self.labels.names])
+        )
         return Regions(list(self.labels.names.values()), means)
 
     def cropped(self, frames: slice) -> "Voxels":
         """With only these frames."""
-        return replace(self, curves=self.curves[:, frames], outer_curves=self.outer_curves[:, frames])
+        return replace(
+            self, curves=self.curves[:, frames], outer_curves=self.outer_curves[:, frames]
+        )
 
 
 def read_voxels(

@@ -1,7 +1,7 @@
 """Results as arithmetic on a solver's coefficients, written once for NumPy and for the kernel."""
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,22 @@ from gpukin.core.arrays import Array
 from gpukin.solvers.solver import Solution
 
 _OPERATORS = {ast.Add: "+", ast.Sub: "-", ast.Mult: "*", ast.Div: "/"}
-_FUNCTIONS = {"log": "logarithm", "exp": "exponential", "sqrt": "square_root", "maximum": "larger"}
+_FUNCTIONS: dict[str, tuple[str, Callable[..., Any]]] = {
+    "log": ("logarithm", np.log),
+    "exp": ("exponential", np.exp),
+    "sqrt": ("square_root", np.sqrt),
+    "maximum": ("larger", np.maximum),
+    "if_positive": ("if_positive", lambda test, value: np.where(test > 0, value, np.nan)),
+}
+"""Each function's name in the kernels, and its twin."""
 
 
 class Formulas:
     """A model's results, as named expressions that NumPy evaluates and the kernel compiles.
 
-    An expression, such as ``"k2 / k2a - 1"``, may hold numbers, + - * /, log, exp, sqrt and
-    maximum. It may name the coefficients, `rss`, the constants, the terms and the other results.
+    An expression, such as ``"k2 / k2a - 1"``, may hold numbers, + - * /, log, exp, sqrt,
+    maximum, and ``if_positive(test, value)``, which is NaN unless `test` is over 0. It may name the
+    coefficients, `rss`, the constants, the terms and the other results.
 
     Parameters
     ----------
@@ -72,7 +80,7 @@ class Formulas:
 
     def evaluate(self, solution: Solution) -> Array:
         """The results, as (results, curves)."""
-        scope: dict[str, Any] = {name: getattr(np, key) for key, name in _FUNCTIONS.items()}
+        scope: dict[str, Any] = dict(_FUNCTIONS.values())
         scope |= {"splat": float, "constants": self.constants, "solution": solution}
         values = eval(self._code, scope)
         return np.array([np.broadcast_to(value, solution.rss.shape) for value in values])
@@ -90,7 +98,7 @@ class Formulas:
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
                 return f"({self._translate(left)} {_OPERATORS[type(op)]} {self._translate(right)})"
             case ast.Call(func=ast.Name(id=name), args=arguments) if name in _FUNCTIONS:
-                return f"{_FUNCTIONS[name]}({', '.join(map(self._translate, arguments))})"
+                return f"{_FUNCTIONS[name][0]}({', '.join(map(self._translate, arguments))})"
         raise ValueError(f"a formula cannot contain {ast.unparse(node)}")
 
 

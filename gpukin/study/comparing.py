@@ -5,7 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from gpukin.api.comparison_result import CompareOptions, ComparisonResult, compare_with, replicates_option
+from gpukin.api.comparison_result import (
+    CompareOptions,
+    ComparisonResult,
+    compare_with,
+    replicates_option,
+)
 from gpukin.api.fit_options import FitOptions
 from gpukin.core.errors import InputError
 from gpukin.core.progress import Stage, quietly

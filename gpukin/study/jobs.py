@@ -105,7 +105,9 @@ class Job:
             (self.root / self.folder / Path(name).name).unlink(missing_ok=True)
         for name in made:
             (hidden / Path(name).name).replace(self.root / name)
-        self._note({"Fingerprint": fingerprint, "Files": made, "Summary": summarise_fit(result.findings)})
+        self._note(
+            {"Fingerprint": fingerprint, "Files": made, "Summary": summarise_fit(result.findings)}
+        )
 
     def _record(self) -> dict[str, Any]:
         with suppress(GpukinError, OSError):

@@ -52,7 +52,9 @@ class StudyResult(Result):
 
     def _scan_rows(self) -> list[dict[str, Any]]:
         return [
-            {"analysis": kind} | row for kind, one in self.scans.items() for row in by_row(one.columns)
+            {"analysis": kind} | row
+            for kind, one in self.scans.items()
+            for row in by_row(one.columns)
         ]
 
     def _files(self) -> ResultFiles:

@@ -6,10 +6,10 @@ import numpy as np
 
 from gpukin.core.arrays import Array, to_host
 from gpukin.io.nifti import Image, write_volume
+from gpukin.io.results import describe_data_set
 from gpukin.io.sidecar import HALF_LIVES, write_json
 from gpukin.io.table import write_table
 from gpukin.simulate.phantom import Phantom
-from gpukin.io.results import describe_data_set
 
 _UNKNOWN = """Manufacturer ManufacturersModelName InjectedMass InjectedMassUnits
 SpecificRadioactivity SpecificRadioactivityUnits"""

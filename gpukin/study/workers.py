@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
+from gpukin.api.run_options import RunOptions
 from gpukin.core.errors import BackendError, InputError
+from gpukin.core.options import option, within
 from gpukin.engine.driver import visible_devices
 from gpukin.engine.task import Progress, thread_count
-from gpukin.api.run_options import RunOptions
-from gpukin.core.options import option, within
 
 Job = TypeVar("Job")
 Result = TypeVar("Result")

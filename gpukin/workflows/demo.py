@@ -12,15 +12,15 @@ from gpukin.study.simulated_dataset import save_scans
 from gpukin.workflows.fit import run_fit
 
 
-def run_demo(folder: Path, run: RunOptions, stage: Stage) -> list[str]:
-    phantom = Phantom(brain((64, 72, 52)), TYPICAL_FRAMES, noise=0.08, backend=run.backend)
+def run_demo(folder: Path, options: RunOptions, stage: Stage) -> list[str]:
+    phantom = Phantom(brain((64, 72, 52)), TYPICAL_FRAMES, noise=0.08, backend=options.backend)
     with staged(folder / "scan") as hidden, writing_to(folder):
-        save_scans(phantom, 1, run.seed, hidden)
+        save_scans(phantom, 1, options.seed, hidden)
     scan = folder / "scan/sub-01/pet/sub-01_pet.nii.gz"
     labels = folder / "scan/derivatives/truth/sub-01/pet/sub-01_dseg.nii.gz"
-    options = FitOptions.parse({"labels": labels, "reference": "Cerebellum", **run.values()})
+    fit = FitOptions.parse({"labels": labels, "reference": "Cerebellum", **options.values()})
     truth = ", ".join(f"{region.name} {region.BPND:g}" for region in REGIONS)
     return [
         f"Simulated {scan}. True BPND, before the scanner's blur: {truth}.",
-        *run_fit("srtm2", [scan], folder, options, stage),
+        *run_fit("srtm2", [scan], folder, fit, stage),
     ]

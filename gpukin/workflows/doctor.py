@@ -2,11 +2,11 @@
 
 import platform
 
+from gpukin.core.options import Options
+from gpukin.core.progress import Stage
 from gpukin.core.version import __version__
 from gpukin.engine.backends import BACKENDS, probe
 from gpukin.engine.cache import cache_folder
-from gpukin.core.options import Options
-from gpukin.core.progress import Stage
 
 
 def run_doctor(options: Options, stage: Stage) -> list[str]:

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from gpukin.cli.main import main
-from tests import truth
+from validation import truth
 
 AFFINE = np.array([[2.0, 0, 0, -7], [0, 2, 0, -6], [0, 0, 3, -9], [0, 0, 0, 1]])
 SHAPE = (8, 7, 6)

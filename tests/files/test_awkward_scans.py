@@ -8,7 +8,6 @@ import numpy as np
 import pytest
 
 from gpukin import Status
-from tests import truth
 from tests.files.study import (
     AFFINE,
     Study,
@@ -19,6 +18,7 @@ from tests.files.study import (
     save_sidecar,
     save_tacs,
 )
+from validation import truth
 
 START, DURATION = truth.FRAMES.start * 60, truth.FRAMES.duration * 60
 

@@ -8,7 +8,6 @@ import pytest
 from gpukin import Frames, InputFunction, TwoTissue
 from gpukin.blood import shapes
 from gpukin.blood.samples import Series
-from tests import truth
 from tests.files.study import (
     gpukin,
     load_image,
@@ -21,7 +20,8 @@ from tests.files.study import (
     save_table,
     save_tacs,
 )
-from tests.truth import FRAMES
+from validation import truth
+from validation.truth import FRAMES
 
 MANUAL = np.r_[
     np.arange(0, 180, 2), 180, 210, 240, 300, 420, 600, 780, 960, np.arange(1200, 6001, 600)

@@ -8,7 +8,6 @@ import pytest
 from gpukin.forward.kinetics import bolus, reference_tissue
 from gpukin.simulate.anatomy import brain
 from gpukin.simulate.cohort import Cohort
-from tests import truth
 from tests.files.study import (
     gpukin,
     load_table,
@@ -18,6 +17,7 @@ from tests.files.study import (
     save_sidecar,
     save_table,
 )
+from validation import truth
 
 COHORT = Cohort(brain((24, 28, 20)))
 AFFINE, GROUPS = COHORT.anatomy.affine, ["HC", "PD", "DLB"] * 10

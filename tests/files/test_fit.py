@@ -8,7 +8,6 @@ import pytest
 
 from gpukin import Status
 from gpukin.cli.commands import COMMANDS
-from tests import truth
 from tests.files.study import (
     AFFINE,
     Study,
@@ -22,6 +21,7 @@ from tests.files.study import (
     save_table,
     save_tacs,
 )
+from validation import truth
 
 
 def test_maps_tables_and_sidecars(study):

@@ -7,7 +7,6 @@ from gpukin import InputError
 from gpukin.blood.prepare import prepare_blood
 from gpukin.io.blood_files import read_blood
 from gpukin.io.sidecar import Sidecar
-from tests import truth
 from tests.files.study import (
     gpukin,
     load_image,
@@ -19,6 +18,7 @@ from tests.files.study import (
     save_sidecar,
     save_table,
 )
+from validation import truth
 
 
 def save_runs(study, folder, injection=-2700):

@@ -20,7 +20,7 @@ from tests.files.study import (
     save_image,
     save_table,
 )
-from tests.held_out import share_significant
+from validation.held_out import share_significant
 
 PHANTOM = Phantom(brain((56, 60, 44)), extent="mid", rise=400)
 STRIATUM = PHANTOM.anatomy.having("target", "control")
@@ -268,9 +268,9 @@ def test_detection_and_magnitude_on_a_users_labels(tmp_path):
         ),
         (
             'study = "detection"\n[phantom]\nnoise = -1',
-            "[phantom]: noise: '-1' is not allowed. Give a number from 0 to 2",
+            "[phantom]: noise: -1 is not allowed. Give a number from 0 to 2",
         ),
-        ('study = "recovery"\nmodels = ["3tc"]', "'3tc' is not allowed. Choose from mrtm"),
+        ('study = "recovery"\nmodels = ["3tc"]', "models: there is no model '3tc'"),
         ('study = "magnitude"\n[phantom]\ntask = "100:110"', "outside the scan"),
         ("models = []", "say which study"),
         ("study = recovery", "not valid TOML"),

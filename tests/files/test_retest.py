@@ -5,7 +5,6 @@ import pytest
 
 from gpukin import retest_metrics
 from gpukin.retest.comparison import Comparison
-from tests import truth
 from tests.files.study import (
     gpukin,
     load_image,
@@ -17,7 +16,8 @@ from tests.files.study import (
     save_sidecar,
     save_table,
 )
-from tests.truth import FRAMES
+from validation import truth
+from validation.truth import FRAMES
 
 
 def test_bootstrap_maps_columns_and_report(study, rng):

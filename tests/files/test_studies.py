@@ -9,7 +9,6 @@ import time
 import numpy as np
 import pytest
 
-from tests import truth
 from tests.files.study import (
     Study,
     gpukin,
@@ -25,6 +24,7 @@ from tests.files.study import (
     save_tacs,
 )
 from tests.files.test_machines import finish, start
+from validation import truth
 
 OPTIONS = "--model", "srtm2", "--reference", "cerebellum", "--no-report"
 

@@ -18,7 +18,8 @@ from gpukin.release import Denoiser
 from gpukin.simulate.anatomy import brain
 from gpukin.simulate.phantom import Phantom
 from gpukin.simulate.recovery import recover
-from tests import cases, truth
+from tests import cases
+from validation import truth
 
 two_gpus = pytest.mark.skipif(cupy.cuda.runtime.getDeviceCount() < 2, reason="needs two GPUs")
 

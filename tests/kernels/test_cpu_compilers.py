@@ -6,7 +6,8 @@ import pytest
 
 from gpukin.engine.compiler import Compiler, find_compiler, split_command
 from gpukin.engine.cpu import CpuBackend
-from tests import cases, truth
+from tests import cases
+from validation import truth
 
 SYSTEMS = {
     "x86_64-windows-gnu": ("-march=haswell", ".dll", b"MZ"),

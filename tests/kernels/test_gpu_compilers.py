@@ -6,7 +6,8 @@ import pytest
 
 from benchmarks.sass import ARCHITECTURES, LEAN, MOST_LOADS, usage
 from gpukin.engine.card import SMALL_PARAMETERS, tables_fit
-from tests import cases, truth
+from tests import cases
+from validation import truth
 
 pytestmark = pytest.mark.usefixtures("nvidia_tools")
 

@@ -6,7 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gpukin import Status
-from tests import cases, truth
+from tests import cases
+from validation import truth
 
 pytestmark = pytest.mark.parametrize("name", cases.NAMES)
 

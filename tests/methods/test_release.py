@@ -20,9 +20,9 @@ from gpukin.release.rsd import z_scores
 from gpukin.release.striatum import without_edges
 from gpukin.solvers.means import means_task
 from gpukin.solvers.scaling import scaling_task
-from tests import calibration, truth
-from tests.truth import TASK_FRAMES as FRAMES
-from tests.truth import running_integral
+from validation import calibration, truth
+from validation.truth import TASK_FRAMES as FRAMES
+from validation.truth import running_integral
 
 REFERENCE = truth.reference(FRAMES)
 MODEL = LpNtPET(FRAMES, REFERENCE, task=(36, 46))

@@ -9,8 +9,8 @@ from gpukin.forward.noise import frame_noise, noisy_curves
 from gpukin.simulate.anatomy import brain
 from gpukin.simulate.phantom import Phantom
 from gpukin.solvers.gaussian import threefry
-from tests import truth
-from tests.truth import TASK_FRAMES as FRAMES
+from validation import truth
+from validation.truth import TASK_FRAMES as FRAMES
 
 
 @pytest.mark.parametrize("kinetics", [Competition(), Competition(0.05, 0.2, 300, 0.01, 1, 25)])

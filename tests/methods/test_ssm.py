@@ -12,7 +12,7 @@ from gpukin.simulate.anatomy import brain
 from gpukin.simulate.cohort import SIZES, Cohort
 from gpukin.ssm import SSMPCA, Preparation, SSMEnsemble, Trained
 from gpukin.ssm.voting import Voters, performance
-from tests.plain_ssm import plain_scores
+from validation.plain_ssm import plain_scores
 
 COHORT = Cohort(brain((32, 36, 26)))
 AFFINE = COHORT.anatomy.affine

@@ -13,8 +13,9 @@ import gpukin
 from gpukin import InputError, InputFunction, Status
 from gpukin.forward.curve import Curve
 from gpukin.models.pursuit import PENALTIES
-from tests import cases, truth
-from tests.truth import FRAMES, running_integral
+from tests import cases
+from validation import truth
+from validation.truth import FRAMES, running_integral
 
 BLOOD = truth.blood()
 PLASMA = Curve.linear(BLOOD.time, BLOOD.plasma)

@@ -4,7 +4,8 @@ import pytest
 from gpukin import InputError
 from gpukin.models.registry import MODELS
 from gpukin.solvers.family import Family
-from tests import cases, coverage, truth
+from tests import cases
+from validation import coverage, truth
 
 VALID = [name for name, kind in MODELS.items() if not kind.no_bootstrap]
 COMPARED = [name for name in [*VALID, "2tc vb", "mrtm2 late"] if name != "basis-pursuit"]

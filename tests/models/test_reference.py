@@ -14,8 +14,9 @@ from scipy.signal import fftconvolve
 
 import gpukin
 from gpukin import Frames, InputError, Status
-from tests import cases, truth
-from tests.truth import FRAMES, K2PRIME, running_integral
+from tests import cases
+from validation import truth
+from validation.truth import FRAMES, K2PRIME, running_integral
 
 REFERENCE = truth.reference(FRAMES)
 R1, BPND = np.meshgrid([0.6, 1, 1.3], [-0.3, 0.5, 1.5, 4])

@@ -1,6 +1,6 @@
 """The detectors on phantoms that rsd-joint was not developed on, and the calibration of their p.
 
-`python -m tests.held_out sensitivity` and `python -m tests.held_out p` print the tables.
+`python -m validation.held_out sensitivity` and `python -m validation.held_out p` print the tables.
 """
 
 import sys

@@ -1,11 +1,11 @@
-"""False positives and power of lp-ntPET's p. `python -m tests.calibration` prints the table."""
+"""False positives and power of lp-ntPET's p. `python -m validation.calibration` prints them."""
 
 from functools import cache
 
 import numpy as np
 
 from gpukin import LpNtPET
-from tests import truth
+from validation import truth
 
 LIBRARIES = {
     1: {"peaks": [6]},

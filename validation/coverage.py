@@ -1,10 +1,10 @@
-"""How often bootstrap intervals hold the truth. `python -m tests.coverage` prints every model's."""
+"""How often bootstrap intervals hold the truth. `python -m validation.coverage` prints it."""
 
 import numpy as np
 
 from gpukin.models.registry import MODELS
-from tests import cases, truth
-from tests.truth import FRAMES
+from validation import models, truth
+from validation.truth import FRAMES
 
 LEVELS = (0.03, 0.1)
 WEIGHTS = {"right": "decay", "wrong": "duration"}
@@ -12,7 +12,7 @@ WEIGHTS = {"right": "decay", "wrong": "duration"}
 
 
 def true_curve(name):
-    if not cases.is_arterial(name):
+    if not models.is_arterial(name):
         return truth.target(FRAMES, 1.1, 2), "BPND", 2
     if name == "patlak":
         return truth.measured(FRAMES, 0.1, 0.25, 0.05), "Ki", 0.1 / 6
@@ -24,7 +24,7 @@ def true_curve(name):
 def measure(name, level, weights, count=2000, method="wild", backend="auto"):
     """The share of intervals that cover, and the typical standard error over the true spread."""
     curve, key, value = true_curve(name)
-    model, covered, errors, estimates = cases.model(name, weights=weights), [], [], []
+    model, covered, errors, estimates = models.model(name, weights=weights), [], [], []
     for seed in range(10):  # one pattern serves all the curves of a call
         tacs = np.tile(curve, (count // 10, 1))
         tacs = truth.noisy(FRAMES, tacs, level, np.random.default_rng(seed))

@@ -1,0 +1,30 @@
+"""Each model of the registry, and its variants, with the true settings of `truth`."""
+
+from gpukin.models.registry import MODELS, construct
+from validation import truth
+
+VARIANTS = {
+    "1tc vb": {"vb": "fit"},
+    "2tc vb": {"vb": "fit"},
+    "2tc irreversible": {"irreversible": True},
+    "2tc irreversible vb": {"irreversible": True, "vb": "fit"},
+    "mrtm2 late": {"tstar": 10},
+}
+NAMES = [*MODELS, *VARIANTS]
+
+
+def is_arterial(name):
+    return MODELS[name.split()[0]].needs_blood
+
+
+def model(name, frames=truth.FRAMES, scale=1.0, **changes):
+    offered = {
+        "frames": frames,
+        "reference": None if is_arterial(name) else scale * truth.reference(frames),
+        "blood": truth.blood(scale),
+        "k2prime": truth.K2PRIME,
+        "tstar": None if name.startswith("mrtm") else 25,
+        "task": (36, 46),
+        "window": (30, 120),
+    }
+    return construct(MODELS[name.split()[0]], **offered | VARIANTS.get(name, {}) | changes)
