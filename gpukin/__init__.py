@@ -1,7 +1,6 @@
 """GPU-accelerated voxelwise kinetic modelling for dynamic PET."""
 
-from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gpukin.blood.delay import estimate_delay
 from gpukin.core.bootstrap import Bootstrap, Spread
@@ -9,6 +8,7 @@ from gpukin.core.errors import BackendError, GpukinError, InputError
 from gpukin.core.estimates import Fit
 from gpukin.core.frames import Frames
 from gpukin.core.input_function import InputFunction
+from gpukin.core.lazy import on_first_use
 from gpukin.core.status import Status
 from gpukin.core.version import __version__
 from gpukin.models.compartments import OneTissue, OneTissueLibrary, TwoTissue, TwoTissueLibrary
@@ -31,15 +31,18 @@ if TYPE_CHECKING:
     from gpukin.api.retest_result import RetestResult, retest_reliability
     from gpukin.scan import Scan, load_scan
 
-_ON_FIRST_USE = {
-    "gpukin.api.comparison_result": ("ComparisonResult", "compare_models"),
-    "gpukin.api.fit_result": ("FitResult", "fit_scan"),
-    "gpukin.api.group_result": ("GroupResult", "group_statistics"),
-    "gpukin.api.release_result": ("ReleaseResult", "detect_release"),
-    "gpukin.api.retest_result": ("RetestResult", "retest_reliability"),
-    "gpukin.scan": ("Scan", "load_scan"),
-}
-"""These need nibabel, which a user of plain arrays should not have to wait for."""
+# These need nibabel, which a user of plain arrays should not have to wait for.
+__getattr__ = on_first_use(
+    __name__,
+    {
+        "api.comparison_result": ("ComparisonResult", "compare_models"),
+        "api.fit_result": ("FitResult", "fit_scan"),
+        "api.group_result": ("GroupResult", "group_statistics"),
+        "api.release_result": ("ReleaseResult", "detect_release"),
+        "api.retest_result": ("RetestResult", "retest_reliability"),
+        "scan": ("Scan", "load_scan"),
+    },
+)
 
 __all__ = [
     "IMRTM",
@@ -88,13 +91,6 @@ __all__ = [
     "retest_metrics",
     "retest_reliability",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    for module, names in _ON_FIRST_USE.items():
-        if name in names:
-            return resolve_name(f"{module}:{name}")
-    raise AttributeError(f"module 'gpukin' has no attribute {name!r}")
 
 
 def __dir__() -> list[str]:

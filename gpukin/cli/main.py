@@ -1,9 +1,11 @@
 """The `gpukin` command."""
 
+import gc
 import re
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, RawDescriptionHelpFormatter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from pkgutil import resolve_name
 from typing import Any, NoReturn
 
@@ -15,12 +17,15 @@ from gpukin.core.version import __version__
 
 
 def main(words: Sequence[str] | None = None) -> NoReturn:
+    """Run the command in `words`, or else this process's own, and exit."""
+    is_whole_process = words is None
     words = list(sys.argv[1:] if words is None else words)
     name = next((one for one in COMMANDS if words[: len(one.split())] == one.split()), None)
     if name is None:
         _without_command(words)
     command = COMMANDS[name]
-    workflow = resolve_name(f"gpukin.workflows.{command.workflow}")
+    with _without_collecting() if is_whole_process else nullcontext():
+        workflow = resolve_name(f"gpukin.workflows.{command.workflow}")
     options = workflow.__annotations__["options"]
 
     parser = ArgumentParser(f"gpukin {name}", description=command.about, allow_abbrev=False)
@@ -36,6 +41,17 @@ def main(words: Sequence[str] | None = None) -> NoReturn:
     given = vars(parser.parse_intermixed_args(_respelt(words[len(name.split()) :])))
     arguments = [given.pop(one.name.replace("-o", "output")) for one in command.arguments]
     sys.exit(run(lambda stage: workflow(*arguments, options.from_command_line(given), stage)))
+
+
+@contextmanager
+def _without_collecting() -> Iterator[None]:
+    """Modules last as long as the process, and searching them for garbage is slow."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _without_command(words: list[str]) -> NoReturn:

@@ -16,6 +16,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpukin.core.arrays import Array, refuse_masked, to_host
 from gpukin.core.errors import InputError
+from gpukin.ssm.defaults import FLOOR, SEEDS, SIZE
 from gpukin.ssm.patterns import Gram, Pattern, Profiles, express, log_profiles, place_for_product
 from gpukin.ssm.preprocessing import find_control, image_type
 from gpukin.ssm.voting import RULES, Voters
@@ -109,7 +110,7 @@ class SSMPCA(TransformerMixin, _OnPatterns):  # type: ignore[misc]
     11C-PE2I PET.*
     """
 
-    def __init__(self, floor: float = 0.01, control: Any = None, backend: str = "auto") -> None:
+    def __init__(self, floor: float = FLOOR, control: Any = None, backend: str = "auto") -> None:
         self.floor = floor
         self.control = control
         self.backend = backend
@@ -231,10 +232,10 @@ class SSMEnsemble(ClassifierMixin, _OnPatterns):  # type: ignore[misc]
 
     def __init__(
         self,
-        seeds: int = 100,
-        size: str = "best",
+        seeds: int = SEEDS,
+        size: str = SIZE,
         sample: tuple[int, int] = (20, 33),
-        floor: float = 0.01,
+        floor: float = FLOOR,
         control: Any = None,
         random_state: int = 0,
         backend: str = "auto",

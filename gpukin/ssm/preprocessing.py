@@ -14,6 +14,7 @@ from gpukin.core.mirror import mirror_axis, x_positions
 from gpukin.engine.task import spread, thread_count
 from gpukin.forward.filters import smooth
 from gpukin.release.striatum import box_around
+from gpukin.ssm.defaults import FWHM
 
 _CONTROLS = ("hc", "control", "controls", "healthy", "nc", "cn", "normal")
 _MOST_MISSING = 0.1  # the share of a mask's voxels that one map may lack
@@ -107,7 +108,7 @@ class Preparation(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         affine: Array,
         types: Sequence[str] = ("SBR", "R1"),
         control: Any = None,
-        fwhm: float = 6,
+        fwhm: float = FWHM,
         thresholds: Mapping[str, float] | None = None,
         flip: bool = True,
     ) -> None:

@@ -5,21 +5,15 @@ from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-import numpy as np
-
-from gpukin.analysis.diagnosis import classify, train_and_judge
-from gpukin.api.diagnosis_results import MODEL_FILE, PredictionResult, TrainingResult
 from gpukin.api.run_options import RunOptions
 from gpukin.core.errors import InputError
 from gpukin.core.options import convert, option, within
 from gpukin.core.progress import Stage
 from gpukin.io.staging import require_writable
 from gpukin.io.subjects import Subjects
-from gpukin.ssm import Preparation, SSMEnsemble, Trained
+from gpukin.ssm.defaults import FLOOR, FWHM, SEEDS, SIZE
 from gpukin.study.workers import ClusterOptions, each
 from gpukin.workflows.ending import save_and_tell
-
-_ENSEMBLE, _PREPARATION = SSMEnsemble(), Preparation(np.eye(4))  # for their defaults
 
 
 def _thresholds(given: Any, folder: Path) -> tuple[tuple[str, float], ...]:
@@ -35,12 +29,8 @@ def _thresholds(given: Any, folder: Path) -> tuple[tuple[str, float], ...]:
 @dataclass(frozen=True)
 class TrainOptions(ClusterOptions):
     control: str | None = option("The healthy group. Default: HC, control or the like.", "GROUP")
-    seeds: Annotated[int, within(1, 1000)] = option(
-        "Members of the ensemble.", "N", _ENSEMBLE.seeds
-    )
-    size: Literal["best", "stable", "all"] = option(
-        "The members that vote.", "RULE", _ENSEMBLE.size
-    )
+    seeds: Annotated[int, within(1, 1000)] = option("Members of the ensemble.", "N", SEEDS)
+    size: Literal["best", "stable", "all"] = option("The members that vote.", "RULE", SIZE)
     threshold: tuple[tuple[str, float], ...] = option(
         "For the mask of an image type, such as SBR=2.5.",
         "TYPE=VALUE",
@@ -48,14 +38,16 @@ class TrainOptions(ClusterOptions):
         read=_thresholds,
         repeats=True,
     )
-    fwhm: Annotated[float, within(0, 30)] = option("Smoothing.", "MM", _PREPARATION.fwhm)
-    floor: Annotated[float, within(1e-9, 1e3)] = option(
-        "Before the logarithm.", "VALUE", _ENSEMBLE.floor
-    )
-    flip: bool = option("Flip by the most affected side.", default=_PREPARATION.flip)
+    fwhm: Annotated[float, within(0, 30)] = option("Smoothing.", "MM", FWHM)
+    floor: Annotated[float, within(1e-9, 1e3)] = option("Before the logarithm.", "VALUE", FLOOR)
+    flip: bool = option("Flip by the most affected side.", default=True)
 
 
 def run_train(table: Path, folder: Path, options: TrainOptions, stage: Stage) -> list[str]:
+    from gpukin.analysis.diagnosis import train_and_judge  # these load scikit-learn
+    from gpukin.api.diagnosis_results import TrainingResult
+    from gpukin.ssm import Preparation, SSMEnsemble
+
     require_writable(folder)
     make_preparation = partial(
         Preparation,
@@ -84,11 +76,13 @@ def run_train(table: Path, folder: Path, options: TrainOptions, stage: Stage) ->
 def run_predict(
     model: Path, table: Path, folder: Path, options: RunOptions, stage: Stage
 ) -> list[str]:
+    from gpukin.analysis.diagnosis import classify
+    from gpukin.api.diagnosis_results import MODEL_FILE, PredictionResult
+    from gpukin.ssm import Trained
+
     require_writable(folder)
-    trained, subjects = (
-        Trained.load(model / MODEL_FILE if model.is_dir() else model),
-        Subjects.of(table),
-    )
+    trained = Trained.load(model / MODEL_FILE if model.is_dir() else model)
+    subjects = Subjects.of(table)
     found = classify(trained, subjects, model)
     result = PredictionResult(trained, subjects.participants, found, options)
     result.save(folder, stage)
