@@ -142,7 +142,7 @@ def fit_model(
     main = voxels or regions
     assert main
     backend = f"{main.fit.backend} ({get_backend(main.fit.backend).description})"
-    return FitFindings(scan, model, settings, built.weights, voxels, regions, backend, scan.notes)
+    return FitFindings(scan, model, settings, built.weights, voxels, regions, backend, built.notes)
 
 
 def estimate(model: Model, curves: Array, computation: Computation, stage: Stage) -> Estimates:

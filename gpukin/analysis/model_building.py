@@ -1,6 +1,6 @@
 """Build a model for a scan, estimating the settings that the user left out."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,6 +11,7 @@ from gpukin.core.record import Recorded
 from gpukin.forward.weights import frame_weights, poisson_weights
 from gpukin.models.model import Model
 from gpukin.models.tstar import tstar_of_last
+from gpukin.scan.checks import Examination
 from gpukin.scan.contents import Scan
 
 FITTED_DELAY = "fitted to the mean curve"
@@ -31,6 +32,8 @@ class Recipe:
         The seconds by which to move the blood later.
     last_frames : int, optional
         Take t* as the mid-time of this frame from the end.
+    accept : collection of str
+        The checks on the scan that may fail without stopping the fit.
     records : mapping of str to Recorded
         How to record a setting, or the weights, whose value would not say enough.
     """
@@ -39,6 +42,7 @@ class Recipe:
     weights: str | Array | None = None
     delay: float | Literal["fit"] = "fit"
     last_frames: int | None = None
+    accept: Collection[str] = ()
     records: Mapping[str, Recorded] = field(default_factory=dict)
 
 
@@ -50,6 +54,8 @@ class BuiltModel:
     settings: dict[str, Recorded]
     weights: Array
     """The frames' weights before the model chose among the frames."""
+    notes: list[str]
+    """The scan's notes, and one on each check that failed and was accepted."""
 
 
 def build_model(kind: type[Model], scan: Scan, recipe: Recipe) -> BuiltModel:
@@ -57,6 +63,7 @@ def build_model(kind: type[Model], scan: Scan, recipe: Recipe) -> BuiltModel:
 
     The steps are the weights, the input with its delay, and then each of the model's settings in
     the order of their declaration: as given, else as the model estimates it, else its default.
+    The checks on the scan run before and after those steps.
 
     Parameters
     ----------
@@ -71,6 +78,8 @@ def build_model(kind: type[Model], scan: Scan, recipe: Recipe) -> BuiltModel:
     -------
     BuiltModel
     """
+    examination = Examination(scan, recipe.accept)
+    examination.before_building(kind)
     weights, record = choose_weights(scan, recipe.weights, kind.default_weights)
     records = {"weights": recipe.records.get("weights", record)}
     arguments: dict[str, Any] = {"frames": scan.frames, "weights": weights}
@@ -96,7 +105,11 @@ def build_model(kind: type[Model], scan: Scan, recipe: Recipe) -> BuiltModel:
             elif declared.required:
                 raise InputError(f"{kind.label} needs a value for {name}. {declared.about}")
         model = kind(**arguments)
-    return BuiltModel(model, records | model.resolved_settings(), weights)
+    examination.after_building(model)
+    records |= model.resolved_settings()
+    if examination.accepted:
+        records["accepted"] = Recorded(", ".join(examination.accepted))
+    return BuiltModel(model, records, weights, [*scan.notes, *examination.notes])
 
 
 def choose_weights(scan: Scan, given: str | Array | None, default: str) -> tuple[Array, Recorded]:

@@ -166,7 +166,7 @@ def map_release(
 
     slice_axis = 2 - int(np.argmax(np.abs(grid.affine[2, :3])))
     core = (inside if plan.edges == "keep" else without_edges(inside, slice_axis))[inside]
-    notes = [*scan.notes, *_notes(core, release)]
+    notes = [*built.notes, *_notes(core, release)]
     if plan.edges == "remove":
         maps = {name: np.where(core, values, np.nan) for name, values in release.maps.items()}
         release = replace(release, maps=maps)

@@ -12,19 +12,21 @@ from gpukin.analysis.model_building import Recipe
 from gpukin.api.run_options import RunOptions
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame, suggest
-from gpukin.core.options import Option, file_in, flag, intervals, option, options_of
+from gpukin.core.options import Option, convert, file_in, flag, intervals, option, options_of
 from gpukin.core.record import Recorded
 from gpukin.forward.blocks import Blocks
 from gpukin.forward.weights import SCHEMES, frame_weights
 from gpukin.io.events import read_blocks
-from gpukin.io.names import inherited
+from gpukin.io.inheritance import inherited
 from gpukin.io.nifti import image_source
 from gpukin.io.tacs import read_tacs, read_weights
 from gpukin.models.intervals import METHODS
 from gpukin.models.model import Model
 from gpukin.models.registry import MODELS
+from gpukin.scan.blood_options import BloodOptions
+from gpukin.scan.checks import require_known
 from gpukin.scan.contents import Scan
-from gpukin.scan.load_options import BloodOptions, ScanOptions
+from gpukin.scan.load_options import ScanOptions
 from gpukin.scan.references import Region, read_region
 
 WEIGHT_SCHEMES = (*SCHEMES, "counts")
@@ -45,6 +47,12 @@ def read_weighting(given: Any, folder: Path) -> Any:
             f"{given!r} is neither a scheme nor a file. {suggest(given, WEIGHT_SCHEMES)}"
         )
     return file_in(folder, given)
+
+
+def _check_names(given: Any, folder: Path) -> tuple[str, ...]:
+    names = [name for text in convert(given, tuple[str, ...]) for name in convert(text, list[str])]
+    require_known(names)
+    return tuple(names)
 
 
 def _rest(given: Any, folder: Path) -> Any:
@@ -87,6 +95,13 @@ class ModelOptions(RunOptions, ScanOptions):
         serves="responses",
     )
     rest: Any = option("A scan with no task, as the null.", "PET", read=_rest, serves="task")
+    accept: tuple[str, ...] = option(
+        "Go on although this check on the scan fails; repeat for more.",
+        "CHECK",
+        (),
+        read=_check_names,
+        repeats=True,
+    )
     settings: Mapping[str, Any] = field(default_factory=dict, metadata={"option": None})
     """The values that were given for the models' own settings."""
 
@@ -141,7 +156,7 @@ class ModelOptions(RunOptions, ScanOptions):
             records["responses"] = Recorded(self.responses.name)
         elif self.responses is not None:
             settings["responses"], records["responses"] = self.responses, Recorded("given values")
-        return Recipe(settings, weights, records=records)
+        return Recipe(settings, weights, accept=self.accept, records=records)
 
     def _blocks(self, scan: Scan) -> tuple[Blocks, Recorded]:
         if self.task and self.events:

@@ -10,7 +10,7 @@ from gpukin.blood.samples import Recording, Series
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
 from gpukin.core.input_function import MAX_SAMPLES
-from gpukin.io.names import find_all_blood_sidecars, find_blood_sidecars
+from gpukin.io.inheritance import find_all_blood_sidecars, find_blood_sidecars
 from gpukin.io.sidecar import Sidecar
 from gpukin.io.table import Table, read_table, unit_in
 from gpukin.io.units import conversion, in_becquerels, in_seconds

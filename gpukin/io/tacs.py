@@ -1,4 +1,4 @@
-"""Tables of regional time-activity curves, of frame weights, and of label names."""
+"""Tables of regional time-activity curves, and of frame weights."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,7 +7,6 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
-from gpukin.io.names import stem
 from gpukin.io.table import read_table, unit_in
 from gpukin.io.units import in_becquerels, in_seconds
 
@@ -52,16 +51,3 @@ def read_weights(path: Path) -> Array:
     with blame(path):
         table = read_table(path, "weight", "weights")
         return table.numbers(table.require("weight", "weights"), complete=True)
-
-
-def read_label_names(image: Path) -> dict[int, str]:
-    """The names in the lookup table beside a label image, if there is one."""
-    path = image.with_name(f"{stem(image)}.tsv")
-    if not path.exists():
-        return {}
-    with blame(path):
-        table = read_table(path, "index")
-        labels = table.numbers(table.require("index"), complete=True)
-        if not np.all(np.isfinite(labels)) or len(set(np.rint(labels))) < len(labels):
-            raise InputError("each index must be a whole number that appears once.")
-        return dict(zip(map(round, labels), table.columns[table.require("name")], strict=True))

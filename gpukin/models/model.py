@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import MISSING, dataclass, field, fields, replace
 from functools import partial
-from typing import Any, ClassVar, Protocol, TypeAlias, dataclass_transform
+from typing import Any, ClassVar, Protocol, Self, TypeAlias, dataclass_transform
 
 import numpy as np
 
@@ -243,6 +243,10 @@ class Model(ABC):
     def settings(cls) -> dict[str, Option]:
         """The declaration of each setting, by name."""
         return {name: one for name, one in options_of(cls).items() if one.about}
+
+    def changed(self, **arguments: Any) -> Self:
+        """The same model, built again with some of its constructor's arguments changed."""
+        return type(self)(**self._arguments | arguments)
 
     def running_integral(self, sloped: bool = False) -> Quadrature:
         """How to integrate a measured curve from injection. Refuses a scan that began too late."""

@@ -13,10 +13,12 @@ from gpukin.core.progress import Stage, quietly
 from gpukin.io.nifti import Image, image_source
 from gpukin.io.tacs import TacTable
 from gpukin.io.volumes import read_labels
+from gpukin.scan.blood_options import BloodOptions
 from gpukin.scan.contents import Scan
-from gpukin.scan.load_options import BloodOptions, LoadOptions, ScanOptions
+from gpukin.scan.labels import Labels
+from gpukin.scan.load_options import LoadOptions, ScanOptions
 from gpukin.scan.references import ByMask, ByName, ByTable, Region
-from gpukin.scan.regions import Labels, Regions
+from gpukin.scan.regions import Regions
 from gpukin.scan.runs import Run, Source, join_runs, joined_frames
 from gpukin.scan.scan_blood import ScanBlood
 from gpukin.scan.voxels import Voxels, read_voxels

@@ -15,7 +15,7 @@ from gpukin.io.nifti import Image, ImageSource
 from gpukin.io.tacs import read_tacs
 from gpukin.io.units import conversion
 from gpukin.io.volumes import read_labels
-from gpukin.scan.regions import Labels
+from gpukin.scan.labels import Labels
 from gpukin.scan.runs import SAME_TIME, Run
 
 

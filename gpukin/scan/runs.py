@@ -13,7 +13,8 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
 from gpukin.core.frames import ROUNDING, Frames
-from gpukin.io.names import find_sidecars, is_image, stem
+from gpukin.io.inheritance import find_sidecars
+from gpukin.io.names import is_image, stem
 from gpukin.io.nifti import Image, ImageSource
 from gpukin.io.sidecar import Sidecar
 from gpukin.io.tacs import TacTable, read_tacs

@@ -11,7 +11,7 @@ from gpukin.core.record import Recorded
 from gpukin.forward.blood_curves import blood_curves
 from gpukin.io.blood_files import BloodFile, read_blood, usual_blood_units
 from gpukin.io.sidecar import Sidecar
-from gpukin.scan.load_options import BloodOptions
+from gpukin.scan.blood_options import BloodOptions
 
 
 @dataclass(frozen=True)

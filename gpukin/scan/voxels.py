@@ -13,8 +13,9 @@ from gpukin.core.progress import Stage, quietly
 from gpukin.io.dynamic import read_curves, summed
 from gpukin.io.nifti import Image
 from gpukin.scan.head import head_mask
+from gpukin.scan.labels import Labels
 from gpukin.scan.references import ByMask, ByName
-from gpukin.scan.regions import Labels, Regions, pooled_means
+from gpukin.scan.regions import Regions, pooled_means
 from gpukin.scan.runs import Run, runs_within
 
 

@@ -17,7 +17,8 @@ from gpukin.api.fit_options import FitOptions
 from gpukin.api.fit_result import fit_with
 from gpukin.core.errors import GpukinError
 from gpukin.core.version import __version__
-from gpukin.io.names import find_blood_sidecars, inherited, is_image, stem
+from gpukin.io.inheritance import find_blood_sidecars, inherited
+from gpukin.io.names import is_image, stem
 from gpukin.io.sidecar import read_json, write_json
 from gpukin.models.model import Model
 from gpukin.scan.runs import Source

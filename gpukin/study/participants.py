@@ -9,7 +9,8 @@ from typing import Any, Literal, Self
 
 from gpukin.core.errors import InputError, blame, suggest
 from gpukin.core.options import flag, option, read_options
-from gpukin.io.names import find_sidecars, is_image, labels_of, stem
+from gpukin.io.inheritance import find_sidecars
+from gpukin.io.names import is_image, labels_of, stem
 from gpukin.io.results import describe_data_set
 from gpukin.io.sidecar import Sidecar, read_json
 from gpukin.io.staging import staged, writing_to

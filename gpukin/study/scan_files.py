@@ -8,7 +8,8 @@ from typing import Any
 from gpukin.api.fit_options import WEIGHT_SCHEMES, FitOptions
 from gpukin.core.errors import InputError
 from gpukin.core.options import flag, option
-from gpukin.io.names import find_sidecars, is_image
+from gpukin.io.inheritance import find_sidecars
+from gpukin.io.names import is_image
 from gpukin.scan.references import ByName, ByTable, Region, named_file, region_in
 from gpukin.scan.runs import Source
 from gpukin.study.layout import Study

@@ -11,7 +11,8 @@ from gpukin.core.options import option
 from gpukin.core.progress import Stage
 from gpukin.engine.backends import check_backend
 from gpukin.io.dynamic import read_curves
-from gpukin.io.names import entities, find_sidecars
+from gpukin.io.inheritance import find_sidecars
+from gpukin.io.names import entities
 from gpukin.io.nifti import Image
 from gpukin.io.results import SOFTWARE, Map, ResultFiles
 from gpukin.io.sidecar import Sidecar
