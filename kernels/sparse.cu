@@ -10,7 +10,7 @@ struct alignas(16) Design {
     float basis[FOLDS][FRAMES][RANK];    // orthonormal
     float columns[FOLDS][POINTS][RANK];  // in that basis
     float shares[FOLDS];                 // of the frames
-    float sums[POINTS][2];
+    float sums[POINTS][3];               // a fit is at its bound if the last is positive
     float penalties[PENALTIES];          // descending
     float root_weight[FRAMES];
     float freedom;
@@ -158,7 +158,7 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
         }
     }
 
-    real sums[2], fit[RANK];
+    real sums[3], fit[RANK];
     combine(gathered.sums, set, sums);
     combine(gathered.columns[ALL], set, fit);
     UNROLL for (int k = 0; k < 2; ++k) solution.coefficient[k] = length * sums[k];
@@ -168,6 +168,7 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
     UNROLL for (int k = 0; k < ACTIVE; ++k) {
         solution.coefficient[2] += select(set.x[k] > 0.f, splat(1.f), splat(0.f));
     }
+    flag(solution, (sums[2] > 0.f) & (solution.status == OK), AT_BOUND);
     flag(solution, insignificant(total - solution.rss, solution.rss, design.freedom), ILL_CONDITIONED);
     return solution;
 }

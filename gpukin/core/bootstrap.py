@@ -17,7 +17,8 @@ class Spread:
     Attributes
     ----------
     se : array
-        The standard error, which is the standard deviation of the replicates.
+        The standard error, which is the standard deviation of the replicates. For
+        `OneTissueLibrary` it also includes the error of rounding k2 to the library.
     mad : array
         The identifiability, which is the unscaled median absolute deviation of the replicates from
         their median.

@@ -45,6 +45,7 @@ def cached_library(name: str, recipe: str, suffix: str, build: Callable[[Path], 
         library = folder / f"{pointer.read_text(encoding='ascii')}{suffix}"
         if _is_whole(library):
             return library
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)  # the user may have cleared it since
     with tempfile.TemporaryDirectory(dir=folder) as scratch:
         built = Path(scratch, f"{name}{suffix}")
         build(built)

@@ -41,7 +41,10 @@ def poisson_weights(frames: Frames, mean_curve: Array) -> Array:
 def per_frame(frames: Frames, values: ArrayLike, what: str) -> Array:
     """Return a float64 copy of one finite, unmasked value for each frame, or refuse them."""
     refuse_masked(values, what, "frame")
-    array = np.array(to_host(values), dtype=float)
+    try:
+        array = np.array(to_host(values), dtype=float)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{what} must hold numbers ({error}).") from error
     if array.shape != (len(frames),):
         raise InputError(
             f"{what} must have shape ({len(frames)},), one per frame, not {array.shape}."

@@ -5,7 +5,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from gpukin.core.arrays import AnyArray, Array, to_host
+from gpukin.core.arrays import AnyArray, Array, like, to_host
 from gpukin.core.errors import InputError
 from gpukin.core.estimates import Fit
 from gpukin.models.arterial import ArterialModel
@@ -180,13 +180,19 @@ class OneTissueLibrary(LibraryModel):
         family = self.family(self.rates[0], self.rates[-1])
         return self.design_of(Library(family, nonnegative=True, grid=self.rates), _ONE_TERM, _ONE)
 
-    def interval_error(self, fit: Fit, name: str, se: AnyArray) -> AnyArray:
-        """k2 is rounded to the library, which moves no result by a larger share than k2 itself."""
+    def standard_error(self, fit: Fit, name: str, resampled: AnyArray) -> AnyArray:
+        """It includes the error of rounding k2 to the library, which replicates may all share."""
+        columns = np.sqrt(self.weights)[:, None] * self.convolved(self.rates)
+        step = np.gradient(np.log(self.rates))
+        # A faster function is smaller, and K1 makes up for that. VT is K1 / k2.
+        in_k1 = -np.gradient(np.log(np.linalg.norm(columns, axis=0)))
+        moved = {"k2": step, "K1": in_k1}.get(name, step - in_k1)
+        share = like(np.interp(to_host(fit["k2"]), self.rates, moved), resampled)
         scale = fit[name]
         if name.startswith("BP") and self.vnd:
             scale = fit["VT"] / {"BPP": 1, "BPND": self.vnd, "BPF": self.free_fraction}[name]
-        step = float(np.diff(np.log(self.rates)).max())
-        return (se**2 + (step * scale) ** 2 / 12) ** 0.5  # the variance of a uniform error
+        variance = resampled**2 + (share * scale) ** 2 / 12  # that of a uniform error
+        return (variance**0.5).astype(resampled.dtype)
 
 
 class TwoTissueLibrary(LibraryModel):

@@ -1,10 +1,12 @@
 """The contract of a kinetic model, and what every model does with it: fit, bootstrap, predict."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import MISSING, dataclass, field, fields, replace
+from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from functools import partial
+from inspect import get_annotations
 from typing import Any, ClassVar, Protocol, Self, TypeAlias, dataclass_transform
 
 import numpy as np
@@ -175,6 +177,13 @@ class Model(ABC):
     _last_plan: tuple[tuple[int, int, str], tuple[Resampling, float]] | None = None
 
     def __init_subclass__(cls) -> None:
+        inherited = getattr(cls, "__dataclass_fields__", {})
+        settings = {name for name, one in inherited.items() if one.metadata}
+        for name in settings & {*vars(cls), *get_annotations(cls)}:
+            if not isinstance(vars(cls).get(name), Field):
+                raise TypeError(f"{cls.__name__}.{name} must be declared again with `setting`.")
+        if not re.fullmatch("[A-Za-z0-9]+", vars(cls).get("label", "inherited")):
+            raise TypeError(f"{cls.__name__}.label may hold only letters and digits.")
         dataclass(cls, kw_only=True, eq=False, repr=False, match_args=False)
 
     def __post_init__(self) -> None:
@@ -219,9 +228,9 @@ class Model(ABC):
         curves = self.problem.solver.curves(np.array(values))
         return np.asarray(curves + self.problem.offset[:, None])
 
-    def interval_error(self, fit: Fit, name: str, se: AnyArray) -> AnyArray:
-        """The error that a result's interval must cover, if resampling does not show all of it."""
-        return se
+    def standard_error(self, fit: Fit, name: str, resampled: AnyArray) -> AnyArray:
+        """A result's standard error, from that of its replicates and any that they do not show."""
+        return resampled
 
     def resolved_settings(self) -> dict[str, Recorded]:
         """Values that the model worked out for itself, which its results should record."""
@@ -330,7 +339,8 @@ class Model(ABC):
                 for row in (error, deviation):
                     row += 0 * estimate.reshape(-1, order=order)  # NaN where there is no estimate
                 se, mad = (row.reshape(shape, order=order) for row in (error, deviation))
-                half_width = quantile * self.interval_error(fit, name, se)
+                se = self.standard_error(fit, name, se)
+                half_width = quantile * se
                 spreads[name] = Spread(se, mad, estimate - half_width, estimate + half_width)
         return Bootstrap(spreads, fit, replicates, failed.reshape(shape, order=order))
 
@@ -363,6 +373,8 @@ class Model(ABC):
         NumPy or CuPy array, shape (..., frames)
             The model's mean over each frame. It is NaN where there is no estimate.
         """
+        if not isinstance(fit, Fit):
+            raise InputError(f"give a result of this model's `fit`, not a {type(fit).__name__}.")
         if not set(fit.estimates) >= set(self.problem.formulas.names):
             raise InputError(f"this is not a fit of {self.label}: it holds {', '.join(fit)}.")
         flat = {name: to_host(values).ravel() for name, values in fit.estimates.items()}

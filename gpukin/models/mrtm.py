@@ -1,5 +1,7 @@
 """The multilinear reference tissue models."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gpukin.core.arrays import Array
@@ -10,6 +12,18 @@ from gpukin.models.tstar import frames_from, tstar_setting
 from gpukin.solvers.running import Running
 
 RESULTS = {"BPND": "k2 / k2a - 1", "R1": "R1", "k2": "k2", "k2a": "k2a", "k2prime": "k2 / R1"} | AIC
+_DELIVERY = ("R1", "k2")
+
+
+def _without_delivery(design: Design) -> Design:
+    """After a t*, R1 and k2 take up whatever the model misses before it, and lose their meaning."""
+    hidden = {name: f"_{name}" for name in _DELIVERY if name in design.coefficients}
+    return replace(
+        design,
+        coefficients=[hidden.get(name, name) for name in design.coefficients],
+        results={name: one for name, one in design.results.items() if name not in _DELIVERY},
+        terms={name: hidden.get(name, design.results[name]) for name in _DELIVERY},
+    )
 
 
 class MRTM(ReferenceModel):
@@ -23,7 +37,8 @@ class MRTM(ReferenceModel):
     frames, reference, weights
         See `ReferenceModel`.
     tstar : float, optional
-        Fit only the frames whose mid-time is at or after this minute.
+        Fit only the frames whose mid-time is at or after this minute. R1 and k2 need the early
+        frames, so they are then not given.
 
     References
     ----------
@@ -41,7 +56,8 @@ class MRTM(ReferenceModel):
         running = self.running_integral()
         columns = np.column_stack([self.reference, running.integrate(self.reference)])
         coefficients = ("R1", "k2", "k2a", "_area" if running.first else "zero")
-        return Design(Running(columns, self.weights, running), coefficients, RESULTS)
+        design = Design(Running(columns, self.weights, running), coefficients, RESULTS)
+        return design if self.fitted_frames().all() else _without_delivery(design)
 
 
 class MRTM2(ReferenceModel):
@@ -56,7 +72,8 @@ class MRTM2(ReferenceModel):
     k2prime : float
         The reference region's efflux rate, per minute; see `estimate_k2prime`.
     tstar : float, optional
-        Fit only the frames whose mid-time is at or after this minute.
+        Fit only the frames whose mid-time is at or after this minute. R1 and k2 need the early
+        frames, so they are then not given.
 
     References
     ----------
@@ -74,9 +91,10 @@ class MRTM2(ReferenceModel):
     def design(self) -> Design:
         running = self.running_integral()
         column = self.reference + self.k2prime * running.integrate(self.reference)
-        return Design(
+        design = Design(
             Running(column[:, None], self.weights, running),
             ("R1", "k2a", "_area" if running.first else "zero"),
             {"BPND": "k2 / k2a - 1", "R1": "R1", "k2": "R1 * k2prime", "k2a": "k2a"} | AIC,
             constants={"k2prime": self.k2prime},
         )
+        return design if self.fitted_frames().all() else _without_delivery(design)

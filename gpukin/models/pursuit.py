@@ -8,6 +8,11 @@ from gpukin.models.model import Design, setting
 from gpukin.solvers.sparse import Sparse
 
 PENALTIES = np.geomspace(1e-1, 1e-4, 10)
+_SLOWEST_SHARE = 0.1
+"""The share of VT that the slowest function may hold. Noise alone puts a little there. More means
+that the curve falls more slowly than the library can, and then nothing limits its true VT."""
+_FASTEST_SHARE = 0.5
+"""The same for the fastest function, which also takes up any blood in the tissue."""
 
 
 def _checked(penalty: float | None) -> float | None:
@@ -19,7 +24,8 @@ def _checked(penalty: float | None) -> float | None:
 class BasisPursuit(LibraryModel):
     """Any number of a library's functions, kept few by an L1 penalty.
 
-    It gives VT in mL/cm^3, K1 in mL/cm^3/min, and the penalty that was used.
+    It gives VT in mL/cm^3, K1 in mL/cm^3/min, and the penalty that was used. The status is
+    at-bound if the library's slowest function holds over a tenth of VT, or its fastest over half.
 
     Parameters
     ----------
@@ -49,9 +55,12 @@ class BasisPursuit(LibraryModel):
     )
 
     def design(self) -> Design:
-        to_vt_and_k1 = np.column_stack([1 / self.rates, np.ones_like(self.rates)])
+        to_vt, to_k1 = 1 / self.rates, np.ones_like(self.rates)
+        over_limit = -to_vt
+        over_limit[[0, -1]] += to_vt[[0, -1]] / (_SLOWEST_SHARE, _FASTEST_SHARE)
+        sums = np.column_stack([to_vt, to_k1, over_limit])
         penalties = PENALTIES if self.penalty is None else np.array([self.penalty])
-        solver = Sparse(self.convolved(self.rates), self.weights, to_vt_and_k1, penalties)
+        solver = Sparse(self.convolved(self.rates), self.weights, sums, penalties)
         coordinates = [f"_z{j}" for j in range(solver.rank)]
         aic = "n * log(rss / n) + 2 * _count"
         results = {"VT": "VT", "K1": "K1", "penalty": "penalty", "AIC": aic}

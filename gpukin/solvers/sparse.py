@@ -29,16 +29,17 @@ class Sparse(Solver):
         The dictionary.
     weights : array, shape (frames,)
         The frames' weights in the fit. A frame of weight 0 is left out.
-    sums : array, shape (columns, 2)
-        The weights of two sums over the coefficients of the columns, at their given scale.
+    sums : array, shape (columns, 3)
+        The weights of three sums over the coefficients of the columns, at their given scale. A fit
+        whose third sum is positive has the status at-bound.
     penalties : array, shape (penalties,)
         Descending. Given several, each curve takes the one that best predicts every fifth frame
         from the others.
 
     Notes
     -----
-    The coefficients are the two sums, the number of x above 0, the chosen penalty, and then the
-    fitted curve's `rank` coordinates.
+    The coefficients are the first two sums, the number of x above 0, the chosen penalty, and then
+    the fitted curve's `rank` coordinates.
     """
 
     files = ("sparse.cu",)
@@ -101,9 +102,10 @@ class Sparse(Solver):
 
         fit = active.combine(whole).T
         rss = resolved(squares(weighted - self._basis[-1] @ fit), total)
-        sums = active.combine(self._sums).T
+        *sums, excess = active.combine(self._sums).T
         count = np.count_nonzero(active.x, axis=1)
-        solution = Solution(np.vstack([sums, count, chosen, fit]), rss)
+        solution = Solution(np.vstack([*sums, count, chosen, fit]), rss)
+        solution.flag(excess > 0, Status.AT_BOUND)
         solution.flag(unconverged, Status.NOT_CONVERGED)
         solution.flag(insignificant(total - rss, rss, self.freedom), Status.ILL_CONDITIONED)
         return solution

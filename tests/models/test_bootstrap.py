@@ -124,9 +124,11 @@ def test_statistics_are_those_of_refitting_each_replicate(name, compiled):
     model, tacs = cases.model(name), cases.curves(name, 30, level=0.15).astype(float)
     replicates = model.resampling(50, 0, "wild")[0].replicate(tacs.T).T + model.problem.offset
     refits = model.fit(replicates, "numpy")
-    for key, spread in model.bootstrap(tacs, 50, backend=compiled).items():
+    result = model.bootstrap(tacs, 50, backend=compiled)
+    for key, spread in result.items():
         deviations = np.abs(refits[key] - np.median(refits[key], axis=1, keepdims=True))
-        np.testing.assert_allclose(spread.se, np.std(refits[key], axis=1, ddof=1), 5e-3, 1e-6)
+        se = model.standard_error(result.fit, key, np.std(refits[key], axis=1, ddof=1))
+        np.testing.assert_allclose(spread.se, se, 5e-3, 1e-6)
         np.testing.assert_allclose(spread.mad, np.median(deviations, axis=1), 5e-3, 1e-6)
 
 
