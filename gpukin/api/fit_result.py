@@ -9,12 +9,13 @@ import numpy as np
 from gpukin.analysis.fitting import Estimates, FitFindings, fit_model
 from gpukin.api.fit_options import FitOptions, applicable
 from gpukin.api.result import Result, as_columns, pick
-from gpukin.api.scan_input import read_keywords, rest_for, scan_for
+from gpukin.api.scan_input import claim_of, read_keywords, rest_for, scan_for
 from gpukin.core.errors import InputError
 from gpukin.core.estimates import Fit
 from gpukin.core.progress import Stage, quietly
 from gpukin.core.status import Status, count_statuses
 from gpukin.engine.backends import check_backend
+from gpukin.io.earlier import Claim
 from gpukin.io.names import ResultNames
 from gpukin.io.results import SOFTWARE, Map, ResultFiles
 from gpukin.models.model import Model
@@ -112,6 +113,10 @@ class FitResult(Result):
     @property
     def _names(self) -> ResultNames:
         return ResultNames.of(self.scan.path, self.model.label, joined=len(self.scan.runs) > 1)
+
+    @property
+    def _claim(self) -> Claim:
+        return claim_of(self.scan, self._names, self.options)
 
     @property
     def _report_name(self) -> str:

@@ -9,11 +9,12 @@ import numpy as np
 from gpukin.analysis.release_mapping import DetectionPlan, ReleaseFindings, box_about, map_release
 from gpukin.api.fit_options import ModelOptions
 from gpukin.api.result import Result, as_columns, pick
-from gpukin.api.scan_input import read_keywords, rest_for, scan_for
+from gpukin.api.scan_input import claim_of, read_keywords, rest_for, scan_for
 from gpukin.core.errors import InputError
 from gpukin.core.options import option
 from gpukin.core.progress import Stage, quietly
 from gpukin.engine.backends import check_backend
+from gpukin.io.earlier import Claim
 from gpukin.io.names import ResultNames
 from gpukin.io.nifti import Image
 from gpukin.io.results import Map, ResultFiles
@@ -105,6 +106,10 @@ class ReleaseResult(Result):
     @property
     def _names(self) -> ResultNames:
         return ResultNames.of(self.findings.scan.path, _LABELS[self.options.method])
+
+    @property
+    def _claim(self) -> Claim:
+        return claim_of(self.findings.scan, self._names, self.options)
 
     @property
     def _report_name(self) -> str:

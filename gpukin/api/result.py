@@ -12,6 +12,7 @@ import numpy as np
 from gpukin.api.run_options import RunOptions
 from gpukin.core.errors import InputError, suggest
 from gpukin.core.progress import Stage, quietly
+from gpukin.io.earlier import CHECKSUMS, Claim
 from gpukin.io.results import SOFTWARE, ResultFiles
 from gpukin.io.staging import staged, writing_to
 
@@ -39,6 +40,9 @@ class Result(ABC):
     def save(self, folder: str | os.PathLike[str], stage: Stage = quietly) -> Path:
         """Write the same files as the command. They appear whole or not at all.
 
+        They take the place of all the files of an earlier run on the same input. Results of another
+        input are never replaced.
+
         Parameters
         ----------
         folder : path
@@ -54,6 +58,10 @@ class Result(ABC):
         folder = Path(folder)
         with staged(folder) as hidden:
             self.write(hidden, folder, stage)
+            stale = self._claim.superseded(folder, [one.name for one in hidden.iterdir()])
+        with writing_to(folder):
+            for path in stale:
+                path.unlink(missing_ok=True)
         return folder / f"{self._report_name}.html" if self.options.report else folder
 
     def report(self, stage: Stage = quietly) -> str:
@@ -78,6 +86,11 @@ class Result(ABC):
     def _report_name(self) -> str:
         """The name of the report's file, without its extension."""
 
+    @property
+    def _claim(self) -> Claim:
+        """The earlier files that these supersede, beyond those of the same names."""
+        return Claim()
+
     @abstractmethod
     def _files(self) -> ResultFiles:
         """Every file but the report."""
@@ -89,8 +102,10 @@ class Result(ABC):
     def write(self, hidden: Path, folder: Path, stage: Stage = quietly) -> None:
         """Write into `hidden` what is meant for `folder`, for a caller that moves the files."""
         files = self._files()
+        if origin := self._claim.origin:
+            checksums = {CHECKSUMS: origin.checksums(folder)}
+            files.sidecars = {name: {**one, **checksums} for name, one in files.sidecars.items()}
         with writing_to(folder):
-            files.protect_others(folder)
             files.write(hidden, stage)
             if self.options.report:
                 page = self.report(stage)

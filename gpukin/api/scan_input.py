@@ -7,8 +7,10 @@ from typing import Any
 from gpukin.api.fit_options import ModelOptions
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
-from gpukin.core.options import Option, read_options
+from gpukin.core.options import Option, paths_in, read_options
 from gpukin.core.progress import Stage
+from gpukin.io.earlier import Claim, Origin
+from gpukin.io.names import ResultNames
 from gpukin.io.nifti import Image
 from gpukin.io.volumes import require_same_grid
 from gpukin.scan.contents import Scan
@@ -61,3 +63,14 @@ def _sources(given: Any, options: LoadOptions) -> Sequence[Source]:
     if isinstance(given, list) and given and isinstance(given[0], Source):
         return given
     return sources_of(given, options)
+
+
+def claim_of(scan: Scan, names: ResultNames, options: ModelOptions) -> Claim:
+    """The names that a scan's results may take in a folder, and what shows that they are its."""
+    contents = scan.runs[0].contents
+    if isinstance(contents, Image) and not contents.has_file:
+        origin = Origin(scan.path.name, None, contents.nifti.dataobj)
+    else:
+        origin = Origin(scan.path.name, scan.path, scan.curves)
+    inputs = list(paths_in([options, scan.options]))
+    return Claim(names.every(of_image=scan.voxels is not None), origin, inputs)

@@ -5,10 +5,11 @@ value against that. Text is first turned into the numbers, lists or intervals th
 """
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import MISSING, dataclass, field, fields, replace
+from dataclasses import MISSING, dataclass, field, fields, is_dataclass, replace
 from functools import cache
+from numbers import Real
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Self, Union, get_args, get_origin, get_type_hints
@@ -50,7 +51,8 @@ class Option:
         choices = ""
         if get_origin(self.kind) is Literal:
             choices = f" One of {', '.join(get_args(self.kind))}."
-        if self.default is None or isinstance(self.default, bool) or not np.size(self.default):
+        is_plain = self.default is not None and not isinstance(self.default, bool)
+        if self.estimate or not (is_plain and np.size(self.default)):
             return self.about + choices
         return f"{self.about}{choices} Default: {spell_value(self.default)}."
 
@@ -179,10 +181,21 @@ def intervals(given: Any, folder: Path = Path()) -> tuple[tuple[float, float], .
         given = given.split(",")
     elif isinstance(given, np.ndarray):
         given = np.ma.filled(given.astype(float), np.nan).tolist()
-    if not isinstance(given, list | tuple) or all(isinstance(one, int | float) for one in given):
+    if not isinstance(given, list | tuple) or all(isinstance(one, Real) for one in given):
         given = [given]
     parts = [part for one in given for part in (one.split(",") if isinstance(one, str) else [one])]
     return tuple(convert(part, tuple[float, float]) for part in parts)
+
+
+def paths_in(value: object) -> Iterator[Path]:
+    """The paths anywhere inside a typed value. Text is never taken for one."""
+    if isinstance(value, Path):
+        yield value
+    elif isinstance(value, list | tuple):
+        for one in value:
+            yield from paths_in(one)
+    elif is_dataclass(value):
+        yield from paths_in([getattr(value, one.name) for one in fields(value)])
 
 
 def spell_value(value: Any) -> str:
@@ -208,7 +221,7 @@ def _plain(given: Any, kind: Any, folder: Path) -> Any:
                 return _plain(given, member, folder)
         raise ValueError(given)
     if origin is Literal:
-        return arguments[arguments.index(str(given).lower())]
+        return arguments[[one.lower() for one in arguments].index(str(given).lower())]
     if origin is list:
         return [_plain(one, arguments[0], folder) for one in _items(given)]
     if origin is tuple and arguments[-1] is Ellipsis:

@@ -80,3 +80,14 @@ class ResultNames:
 
     def report(self, of_image: bool) -> str:
         return f"{self.prefix}_desc-{'maps' if of_image else 'regions'}_report"
+
+    def every(self, of_image: bool) -> str:
+        """A regular expression for all the names that the results of an image or a table take."""
+        names = [re.escape(name) for name in (self.table, self.report(of_image))]
+        if of_image:
+            maps = r"meas-[^\W_]+(_desc-(se|mad|lower|upper))?_mimap|desc-failed_mimap"
+            others = (
+                "desc-(status|clusters)_dseg|desc-clusters_timeseries|desc-(head|striatum)_mask"
+            )
+            names.append(f"{re.escape(self.prefix)}_({maps}|{others})")
+        return "|".join(names)

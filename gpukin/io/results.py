@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 
 from gpukin.core.arrays import Array, spans
-from gpukin.core.errors import InputError
 from gpukin.core.progress import Stage
 from gpukin.core.version import __version__
 from gpukin.engine.task import spread, thread_count
 from gpukin.io.nifti import Image, volume_image, write_volume
-from gpukin.io.sidecar import read_json, write_json
+from gpukin.io.sidecar import write_json
 from gpukin.io.table import write_table
 
 SOFTWARE = {"SoftwareName": "gpukin", "SoftwareVersion": __version__}
@@ -54,18 +53,6 @@ class ResultFiles:
             write_table(folder / f"{name}.tsv", columns)
         for name, fields in self.sidecars.items():
             write_json(folder / f"{name}.json", fields)
-
-    def protect_others(self, folder: Path) -> None:
-        """Refuse to replace results in the folder that came from another input."""
-        for name, fields in self.sidecars.items():
-            source, path = fields.get("Inputs", {}).get("input"), folder / f"{name}.json"
-            if source and path.is_file():
-                earlier = read_json(path).get("Inputs", {}).get("input", source)
-                if earlier != source:
-                    raise InputError(
-                        f"{path}: these are results of {earlier}, which those of {source} "
-                        "would replace. Fit each into a folder of its own."
-                    )
 
 
 def describe_data_set(folder: Path, name: str, kind: str) -> None:

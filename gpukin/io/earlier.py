@@ -1,0 +1,90 @@
+"""What an output folder already holds: results that a run supersedes, and those it must not."""
+
+import hashlib
+import os
+import re
+from collections.abc import Collection
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.errors import InputError
+from gpukin.io.names import stem
+from gpukin.io.sidecar import read_json
+
+CHECKSUMS = "InputChecksums"
+_SAMPLED = 100_003  # values tell two inputs apart. It is prime, so it follows no axis of an image
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The input that results came from."""
+
+    name: str
+    path: Path | None
+    """Its file, unless it was only in memory."""
+    values: Array
+
+    def checksums(self, folder: Path) -> dict[str, str]:
+        """Of its values, and of its place as seen from the results. Neither reveals a folder."""
+        chosen = np.linspace(0, self.values.size - 1, min(self.values.size, _SAMPLED)).astype(int)
+        found = {"Values": _digest(self.values.flat[chosen].astype(float).tobytes())}
+        if self.path:
+            path, start = self.path.resolve(), folder.resolve()
+            place = os.path.relpath(path, start) if path.drive == start.drive else path
+            found["Place"] = _digest(os.fsencode(place))
+        return found
+
+    def rival_in(self, sidecar: Path) -> str | None:
+        """The other input that a sidecar describes, if it does.
+
+        The same values under the same name are the same input, moved. Other values in the same
+        place are the same input, corrected.
+        """
+        fields = read_json(sidecar) if sidecar.is_file() else {}
+        name = fields.get("Inputs", {}).get("input", self.name)
+        if name != self.name:
+            return str(name)
+        earlier = fields.get(CHECKSUMS)
+        if earlier and earlier.items().isdisjoint(self.checksums(sidecar.parent).items()):
+            return f"another {name}"
+        return None
+
+
+@dataclass(frozen=True)
+class Claim:
+    """The names that one kind of result may take in a folder, under any of its options."""
+
+    names: str = ""
+    """A regular expression for those names, without their extensions."""
+    origin: Origin | None = None
+    inputs: Collection[Path] = ()
+    """The files that were read. One may be an earlier result, such as a mask, and it stays."""
+
+    def superseded(self, folder: Path, made: Collection[str]) -> list[Path]:
+        """The files of an earlier run that the files just `made` leave stale.
+
+        Raises
+        ------
+        InputError
+            If those would replace the results of another input.
+        """
+        read = {stem(one) for one in self.inputs if one.resolve().parent == folder.resolve()}
+        claimed = re.compile(rf"({self.names})\.(nii\.gz|tsv|json|html)")
+        stale = []
+        for path in sorted(one for one in folder.iterdir() if claimed.fullmatch(one.name)):
+            rival = self.origin and self.origin.rival_in(folder / f"{stem(path)}.json")
+            if self.origin and rival and path.name in made:
+                raise InputError(
+                    f"{path}: these are results of {rival}, which those of {self.origin.name} "
+                    "would replace. Give each an output folder of its own."
+                )
+            if not (rival or path.name in made or stem(path) in read) and path.is_file():
+                stale.append(path)
+        return stale
+
+
+def _digest(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:16]
