@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpukin.blood import shapes
+from gpukin.blood.calibration import calibrated
 from gpukin.blood.samples import Recording, Series, merge
 from gpukin.blood.shapes import Shape
 from gpukin.core.arrays import Array, refuse_masked
@@ -13,10 +14,6 @@ from gpukin.core.errors import InputError, blame, suggest
 from gpukin.core.input_function import ARRIVAL_SHARE, InputFunction
 from gpukin.forward.blood_curves import extended
 
-# An autosampler that differs from the manual samples by these factors is noted, or refused.
-_NOTED_MISMATCH = 1.15
-_REFUSED_MISMATCH = 2.0
-_OVERLAP = 0.5  # minutes after an autosampler stops in which a manual sample is still compared
 _UNIT_MISMATCH = 20  # plasma and whole blood that differ by this factor are in different units
 _RISE_POINTS = 120  # at which a fitted input is sampled before its peak
 _DECAY_POINTS = 300  # and after it
@@ -76,13 +73,14 @@ def prepare_blood(
     ----------
     recordings : sequence of Recording
         The recordings of one scan. Within an autosampler's span, its samples replace manual ones.
+        It is first scaled to the manual samples if they show that its calibration is off.
     parent_fit : {"interpolate", "biexponential", "hill"}, optional
         The function fitted to the parent fraction.
     ratio_fit : {"interpolate", "constant", "linear"}, optional
         The function fitted to the ratio of plasma to whole blood.
     input_fit : {"interpolate", "exponentials"}, optional
         The function fitted to the corrected plasma. "exponentials" is a straight rise followed by
-        three exponentials, which suits only a fast bolus.
+        three exponentials, which suits only a fast bolus. It is refused if it misses the samples.
     dispersion : float, optional
         The time constant of the dispersion to correct, in minutes, up to 1. It applies to the
         autosampler's activities, or to all activities if there is no autosampler.
@@ -99,9 +97,9 @@ def prepare_blood(
     """
     refuse_masked(dispersion, "the dispersion")
     steps: dict[str, Step] = {}
-    notes = _calibration_notes([one.whole_blood for one in recordings if one.whole_blood])
     if dispersion:
-        recordings = _undispersed(recordings, dispersion)
+        recordings = undispersed(recordings, dispersion)
+    recordings, notes = calibrated(recordings)
     whole = merge([one.whole_blood for one in recordings])
     parent = merge([one.parent_plasma for one in recordings])
     if not parent:
@@ -229,48 +227,17 @@ def _by_recording(series: Series, recordings: Sequence[Recording]) -> list[Serie
     return [series.where(np.isin(series.time, whole.time)) for whole in wholes]
 
 
-def _undispersed(recordings: Sequence[Recording], tau: float) -> list[Recording]:
+def undispersed(recordings: Sequence[Recording], tau: float) -> list[Recording]:
     """Correct the continuous activities for dispersion, or all of them if none is continuous."""
     if not 0 < tau <= 1:
         raise InputError(f"a dispersion of {tau * 60:g} s is not plausible. Give 0 to 60 s.")
-    has_autosampler = any(
-        series.is_continuous for one in recordings for series in _activities(one).values()
-    )
+    has_autosampler = any(one.is_continuous for one in recordings)
     corrected = []
     for recording in recordings:
         changes = {
             name: series.undispersed(tau)
-            for name, series in _activities(recording).items()
+            for name, series in recording.activities.items()
             if series.is_continuous or not has_autosampler
         }
         corrected.append(replace(recording, **changes))
     return corrected
-
-
-def _activities(recording: Recording) -> dict[str, Series]:
-    """Return those of a recording's series that are activities, by field name."""
-    fields = vars(recording).items()
-    return {name: series for name, series in fields if series and name != "parent_fraction"}
-
-
-def _calibration_notes(wholes: Sequence[Series]) -> list[str]:
-    """Compare each continuous series with the manual samples that follow its peak."""
-    samplers = [one for one in wholes if one.is_continuous]
-    manuals = [one for one in wholes if not one.is_continuous]
-    notes = []
-    for sampler in samplers:
-        first = sampler.time[np.argmax(sampler.values)]
-        last = sampler.time[-1] + _OVERLAP
-        for manual in manuals:
-            shared = manual.where(
-                (manual.time > first) & (manual.time <= last) & (manual.values > 0)
-            )
-            if not shared:
-                continue
-            ratio = float(np.median(sampler.at(shared.time) / shared.values))
-            text = f"autosampler's whole blood is {ratio:.3g} times the manual samples'"
-            if not 1 / _REFUSED_MISMATCH < ratio < _REFUSED_MISMATCH:
-                raise InputError(f"the {text}. Check their units and calibration.")
-            if not 1 / _NOTED_MISMATCH < ratio < _NOTED_MISMATCH:
-                notes.append(f"The {text} where they meet. Neither is rescaled.")
-    return notes

@@ -1,7 +1,7 @@
 """Blood measurements as a lab records them, and merging several recordings."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -129,6 +129,36 @@ class Recording:
     whole_blood: Series | None = None
     parent_fraction: Series | None = None
     parent_plasma: Series | None = None
+
+    @property
+    def activities(self) -> dict[str, Series]:
+        """Those of its series that are activities, by field name."""
+        fields = vars(self).items()
+        return {name: series for name, series in fields if series and name != "parent_fraction"}
+
+    @property
+    def is_continuous(self) -> bool:
+        """Whether any of its activities looks like an autosampler's."""
+        return any(series.is_continuous for series in self.activities.values())
+
+    def scaled(self, factor: Callable[[Array], Array | float]) -> "Recording":
+        """Multiply each activity by a function of its time.
+
+        Parameters
+        ----------
+        factor : callable
+            Takes the times of samples, in minutes from injection, and gives their factors.
+
+        Returns
+        -------
+        Recording
+            The scaled activities, with the same parent fraction.
+        """
+        changes = {
+            name: Series(series.time, series.values * factor(series.time))
+            for name, series in self.activities.items()
+        }
+        return replace(self, **changes)
 
 
 def merge(parts: Sequence[Series | None]) -> Series | None:

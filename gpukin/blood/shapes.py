@@ -21,6 +21,7 @@ _LOG_RATE_STARTS = np.linspace(-6, 2.5, 9)
 _LOG_RATE_BOUNDS = (-12, 4)
 _LOWEST_COUNTS = 1e-3  # of the peak, so that an empty sample does not take all the weight
 _SHORTEST_RISE = 1e-3  # minutes
+_MOST_AREA_MISSED = 0.05  # VT and Ki are off by about the share of the input's area that is missed
 
 
 def from_one(samples: Series) -> Shape:
@@ -107,7 +108,22 @@ def three_exponentials(samples: Series) -> Shape:
     before = np.union1d(min(0, peak), samples.time[samples.time <= peak])
     width = 2 * np.trapezoid(from_zero(samples)(before), before) / amplitudes.sum()
     width = np.clip(width, _SHORTEST_RISE, max(peak, _SHORTEST_RISE))
-    return partial(_rise_and_decay, peak, width, np.exp(log_rates), amplitudes)
+    shape = partial(_rise_and_decay, peak, width, np.exp(log_rates), amplitudes)
+    _require_same_area(samples, shape)
+    return shape
+
+
+def _require_same_area(samples: Series, shape: Shape) -> None:
+    """Refuse a fit whose running integral strays from that of its samples."""
+    widths = np.diff(samples.time)
+    misfit = shape(samples.time) - samples.values
+    strayed = np.cumsum(widths * (misfit[1:] + misfit[:-1]) / 2)
+    share = np.abs(strayed).max() / np.trapezoid(samples.values, samples.time)
+    if share > _MOST_AREA_MISSED:
+        raise InputError(
+            f"a rise and three exponentials miss the samples by {share:.0%} of their area, as "
+            "they suit only a fast bolus. Interpolate."
+        )
 
 
 def _rise_and_decay(

@@ -6,6 +6,11 @@ from gpukin.core.errors import InputError
 
 _PREFIXES = {"": 1, "k": 1e3, "M": 1e6, "m": 1e-3, "u": 1e-6, "n": 1e-9}
 _ACTIVITY = re.compile(r"([kmun]?)(bq|ci)(?:/?(?:ml|cc|ccm|cm3|cm\^3|cm³)|\*?ml\^?-1)?")
+# SUV, SUVbw, g/mL, and DICOM's GML and {SUVbw}g/ml, once only their letters and digits are left.
+_SUV = re.compile(
+    r"(?:suv|standardi[sz]eduptakevalues?)?(bw|bodyweight|lbm|ibw|bsa)?"
+    r"(?:suv|g(?:per)?(?:ml|cc|ccm|cm3|cm³)1?|cm2ml)?(?:suv)?(?:bw)?"
+)
 _SECONDS = {"s": 1, "sec": 1, "second": 1, "min": 60, "minute": 60, "h": 3600, "hour": 3600}
 
 
@@ -20,9 +25,29 @@ def in_becquerels(unit: str) -> float | None:
     return _PREFIXES[prefix] * 3.7e10
 
 
+def is_suv(unit: str | None) -> bool:
+    """Whether this is a standardized uptake value: activity per injected dose and body size."""
+    return _suv_basis(unit or "") is not None
+
+
+def is_activity(unit: str | None) -> bool:
+    """Whether this is a unit in which a curve can be given: a concentration, or SUV."""
+    return is_suv(unit) or bool(in_becquerels(unit or ""))
+
+
+def _suv_basis(unit: str) -> str | None:
+    """The measure of body size, if this is an SUV. Body weight is meant unless another is named."""
+    text = re.sub(r"[\W_]", "", unit.lower())
+    if not (text and (found := _SUV.fullmatch(text))):
+        return None
+    return found[1] if found[1] in ("lbm", "ibw", "bsa") else "bw"
+
+
 def conversion(unit: str | None, to: str | None) -> float:
     """The factor from one unit of activity to another. Unknown ones are taken to be the same."""
     if not unit or not to or unit.lower() == to.lower():
+        return 1
+    if is_suv(unit) and _suv_basis(unit) == _suv_basis(to):
         return 1
     source, target = in_becquerels(unit), in_becquerels(to)
     if source is None or target is None:

@@ -22,7 +22,12 @@ class BloodOptions(Options):
         "Blood samples; repeat to merge.", "FILE", (), repeats=True, serves="blood"
     )
     blood_units: str | None = option("In place of what the files state.", "UNIT", serves="blood")
-    dispersion: float = option("Undo the sampler's dispersion.", "SECONDS", 0, serves="blood")
+    blood_decay: Literal["timezero", "injection", "uncorrected"] = option(
+        "The moment to which the blood is decay-corrected.", "WHEN", "timezero", serves="blood"
+    )
+    dispersion: float | None = option(
+        "Undo the sampler's dispersion. Default: its DispersionConstant.", "SECONDS", serves="blood"
+    )
     parent_fit: str = _blood_fit("The fit of the parent fraction.", shapes.PARENT_FITS)
     ratio_fit: str = _blood_fit("The fit of plasma over whole blood.", shapes.RATIO_FITS)
     input_fit: str = _blood_fit("The fit of parent in plasma.", shapes.INPUT_FITS)

@@ -149,7 +149,7 @@ def _read_blood(runs: list[Run], options: LoadOptions, window: slice) -> ScanBlo
     if not options.blood:
         return None
     frames = joined_frames(runs)[window]
-    return ScanBlood.read(BloodOptions.among(options), runs[0].sidecar, frames)
+    return ScanBlood.read(BloodOptions.among(options), runs[0].sidecar, frames, runs[1:])
 
 
 def _with_blood(scan: Scan, blood: ScanBlood | None) -> Scan:

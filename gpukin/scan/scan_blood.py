@@ -1,6 +1,8 @@
-"""A scan's blood files, read into its units and checked against its tissue."""
+"""A scan's blood files, read into its units and made into an input function."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 
 from gpukin.blood.plausibility import POSSIBLE_K1, USUAL_K1, apparent_k1
 from gpukin.blood.prepare import PreparedBlood, prepare_blood
@@ -9,9 +11,11 @@ from gpukin.core.errors import InputError, blame
 from gpukin.core.frames import Frames
 from gpukin.core.record import Recorded
 from gpukin.forward.blood_curves import blood_curves
-from gpukin.io.blood_files import BloodFile, read_blood, usual_blood_units
+from gpukin.io.blood_files import BloodFile, usual_blood_units
 from gpukin.io.sidecar import Sidecar
+from gpukin.scan.blood_corrections import CorrectedBlood, Vessels
 from gpukin.scan.blood_options import BloodOptions
+from gpukin.scan.runs import Run
 
 
 @dataclass(frozen=True)
@@ -33,33 +37,44 @@ class ScanBlood:
     """Whether both the blood's and the scan's units are stated."""
     sidecars: tuple[Sidecar, ...]
     """Those of the blood files, then the scan's."""
+    files: tuple[BloodFile, ...]
+    vessels: Vessels
+    corrections: dict[str, Recorded]
+    """What was done about decay and dispersion."""
+    later_runs: Sequence[Run] = field(default=(), repr=False)
 
     @classmethod
-    def read(cls, options: BloodOptions, sidecar: Sidecar, frames: Frames) -> "ScanBlood":
-        """Read the files of the options, for the scan with this sidecar and these frames."""
-        files = [
-            read_blood(path, sidecar.injection, sidecar.units, options.blood_units)
-            for path in options.blood
-        ]
-        with blame(_names(options)):
-            _require_consistent(files, options)
+    def read(
+        cls, options: BloodOptions, sidecar: Sidecar, frames: Frames, later_runs: Sequence[Run] = ()
+    ) -> "ScanBlood":
+        """Read the files of the options, for the scan with this sidecar and these frames.
+
+        A file that is named after one of the `later_runs` counts from that run's TimeZero.
+        """
+        corrected = CorrectedBlood.read(options, sidecar, frames, later_runs)
+        files = tuple(corrected.files)
+        vessels = Vessels.choose(files)
+        without = f", without the venous samples of {', '.join(vessels.left_out)}"
+        with blame(_names(options) + (without if vessels.left_out else "")):
+            _require_promised_fraction(files, vessels)
             prepared = prepare_blood(
-                [file.recording for file in files],
-                options.parent_fit,
-                options.ratio_fit,
-                options.input_fit,
-                options.dispersion / 60,
+                vessels.recordings, options.parent_fit, options.ratio_fit, options.input_fit
             )
             blood_curves(prepared.blood, frames.end[-1])  # refuses samples that end too soon
-        notes = list(prepared.notes)
         has_units = bool(sidecar.units) and all(file.has_units for file in files)
-        if not has_units:
-            notes.append("A unit is not stated, so blood is taken to be in the scan's.")
-        unsampled = frames.end[-1] - prepared.blood.time[-1]
-        if unsampled > 0.05:
-            notes.append(f"Blood is extrapolated over the scan's last {unsampled:.2g} min.")
         sidecars = (*(file.sidecar for file in files), sidecar)
-        return cls(prepared, tuple(notes), options, has_units, sidecars)
+        blood = cls(
+            prepared,
+            (),
+            options,
+            has_units,
+            sidecars,
+            files,
+            vessels,
+            corrected.settings,
+            later_runs,
+        )
+        return replace(blood, notes=(*corrected.notes, *prepared.notes, *blood._own_notes(frames)))
 
     @property
     def names(self) -> str:
@@ -68,13 +83,11 @@ class ScanBlood:
 
     @property
     def free_fraction(self) -> Recorded | None:
-        """The free fraction in plasma, if a sidecar states it."""
-        for sidecar in self.sidecars:
-            with sidecar.blamed():
-                percent = sidecar.number("PlasmaFreeFraction", 0)
-            if percent:
-                return Recorded(percent / 100, origin=f"PlasmaFreeFraction, {percent:g}%")
-        return None
+        """The free fraction in plasma, if a sidecar states it beyond doubt."""
+        percent = self._stated_free_fraction()
+        if not percent or _may_be_fraction(percent):
+            return None
+        return Recorded(percent / 100, origin=f"PlasmaFreeFraction, {percent:g}%")
 
     @property
     def settings(self) -> dict[str, Recorded]:
@@ -83,45 +96,72 @@ class ScanBlood:
         for name, step in self.prepared.steps.items():
             origin = "default" if step.method == "interpolate" else "given"
             settings[f"{name} fit"] = Recorded(step.method, origin=origin)
-        if self.options.dispersion:
-            settings["dispersion"] = Recorded(self.options.dispersion, "s")
-        return settings
+        return settings | self.corrections
 
-    def in_units_of(self, frames: Frames, tissue: Array) -> "ScanBlood":
-        """Refuse blood whose units cannot be those of the tissue, unless its study shows a slip.
-
-        It does if the other scans' blood files agree on a unit in which this one is plausible.
-        """
+    def impossible_k1(self, frames: Frames, tissue: Array) -> float | None:
+        """The apparent K1 per minute, if it shows that blood and tissue are in different units."""
         k1 = apparent_k1(frames, self.prepared.blood, tissue)
         low, high = POSSIBLE_K1 if self.has_units else USUAL_K1
-        if low < k1 < high:
+        return k1 if k1 <= low or k1 >= high else None
+
+    def in_units_of(self, frames: Frames, tissue: Array) -> "ScanBlood":
+        """Mend a stated unit that cannot be right, if the study's other blood files show the slip.
+
+        They do if they agree on a unit in which this blood is plausible. Any other mismatch is
+        left for the check `units`.
+        """
+        k1 = self.impossible_k1(frames, tissue)
+        if k1 is None or not self.has_units or self.options.blood_units:
             return self
         unit, *others = {usual_blood_units(path) for path in self.options.blood}
-        if unit and not others and self.has_units and not self.options.blood_units:
-            options = replace(self.options, blood_units=unit)
-            restated = ScanBlood.read(options, self.sidecars[-1], frames)
-            if USUAL_K1[0] < apparent_k1(frames, restated.prepared.blood, tissue) < USUAL_K1[1]:
-                note = (
-                    f"Blood is read as {unit}, as the study's other blood files state. Its own "
-                    f"stated unit would give an impossible K1 of {k1:.2g} per min."
-                )
-                return replace(restated, notes=(*restated.notes, note))
-        raise InputError(
-            f"{self.names}: blood and tissue would give a K1 of about {k1:.2g} per min, so "
-            "their units seem to differ. State the true Units in each JSON, or give --blood-units."
+        if not unit or others:
+            return self
+        options = replace(self.options, blood_units=unit)
+        restated = ScanBlood.read(options, self.sidecars[-1], frames, self.later_runs)
+        if not USUAL_K1[0] < apparent_k1(frames, restated.prepared.blood, tissue) < USUAL_K1[1]:
+            return self
+        note = (
+            f"Blood is read as {unit}, as the study's other blood files state. Its own "
+            f"stated unit would give an impossible K1 of {k1:.2g} per min."
         )
+        return replace(restated, notes=(*restated.notes, note))
+
+    def _stated_free_fraction(self) -> float:
+        for sidecar in self.sidecars:
+            with sidecar.blamed():
+                if percent := sidecar.number("PlasmaFreeFraction", 0):
+                    return percent
+        return 0
+
+    def _own_notes(self, frames: Frames) -> list[str]:
+        notes = [f"The venous samples of {name} are left out." for name in self.vessels.left_out]
+        if not self.has_units:
+            notes.append("A unit is not stated, so blood is taken to be in the scan's.")
+        unsampled = frames.end[-1] - self.prepared.blood.time[-1]
+        if unsampled > 0.05:
+            notes.append(f"Blood is extrapolated over the scan's last {unsampled:.2g} min.")
+        with suppress(InputError):  # a faulty field is refused only where BPF needs it
+            if _may_be_fraction(stated := self._stated_free_fraction()):
+                notes.append(
+                    f"PlasmaFreeFraction is {stated:g}, which may mean {stated:g}% or "
+                    f"{100 * stated:g}%, so it is not used. BPF needs --free-fraction."
+                )
+        return notes
 
 
 def _names(options: BloodOptions) -> str:
     return " with ".join(map(str, options.blood))
 
 
-def _require_consistent(files: list[BloodFile], options: BloodOptions) -> None:
-    is_corrected = all(file.sidecar.fields.get("DispersionCorrected") is True for file in files)
-    if options.dispersion and is_corrected:
-        raise InputError("DispersionCorrected is true already. Leave out --dispersion.")
-    has_parent = any(one.recording.parent_fraction or one.recording.parent_plasma for one in files)
-    if not has_parent and any(file.promises_fraction for file in files):
+def _may_be_fraction(percent: float) -> bool:
+    """PET-BIDS asks for a percentage, but many sites write a fraction."""
+    return 0 < percent <= 1
+
+
+def _require_promised_fraction(files: Sequence[BloodFile], vessels: Vessels) -> None:
+    if vessels.corrects_metabolites or any(file.parent_candidates for file in files):
+        return  # the check parent-column names a column that may hold it
+    if any(file.promises_fraction for file in files):
         raise InputError(
             "column metabolite_parent_fraction has no values. Fill it in; or, if plasma "
             "needs no correction, set MetaboliteAvail to false in the file's JSON."
