@@ -20,8 +20,9 @@ Shape: TypeAlias = Callable[[Array], Array]
 _LOG_RATE_STARTS = np.linspace(-6, 2.5, 9)
 _LOG_RATE_BOUNDS = (-12, 4)
 _LOWEST_COUNTS = 1e-3  # of the peak, so that an empty sample does not take all the weight
+_LONGEST_SPAN = 1  # minutes: samples that are further apart than this all weigh alike
 _SHORTEST_RISE = 1e-3  # minutes
-_MOST_AREA_MISSED = 0.05  # VT and Ki are off by about the share of the input's area that is missed
+_MOST_AREA_MISSED = 0.1  # VT and Ki are off by about the share of the input's area that is missed
 
 
 def from_one(samples: Series) -> Shape:
@@ -86,14 +87,16 @@ def line(samples: Series) -> Shape:
 def three_exponentials(samples: Series) -> Shape:
     """Fit a straight rise to the highest sample, and then a sum of three decaying exponentials.
 
-    Weights are those of counts. The rise starts so as to keep the area of its samples.
+    Weights are those of counts, times the span that each sample stands for, so that an autosampler
+    does not outvote the tail. The rise starts so as to keep the area of its samples.
     """
     from scipy.optimize import least_squares, nnls
 
     peak = samples.time[np.argmax(samples.values)]
     after = samples.where(samples.time >= peak)
     _require(after, 6, " from the peak on")
-    root = np.maximum(after.values / after.values[0], _LOWEST_COUNTS) ** -0.5
+    counts = np.maximum(after.values / after.values[0], _LOWEST_COUNTS)
+    root = np.sqrt(np.minimum(np.gradient(after.time), _LONGEST_SPAN) / counts)
 
     def solve(log_rates: Array) -> tuple[Array, Array]:
         columns = root[:, None] * np.exp(-np.outer(after.time - peak, np.exp(log_rates)))

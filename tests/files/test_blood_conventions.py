@@ -198,13 +198,22 @@ def test_an_autosampler_is_calibrated_by_the_manual_samples(scan):
     assert "is scaled to match" in scan.said
 
 
-def test_exponentials_are_refused_for_an_infusion():
-    time = np.r_[0:10:0.5, 10:91:5]
-    recording = Recording(
-        parent_plasma=Series(time, (1 - np.exp(-time)) * (1 + 0.3 * (time == 40)))
-    )
+def test_exponentials_are_refused_for_a_bolus_and_infusion():
+    time = np.r_[0:10:0.25, 10:91:5]
+    plasma = truth.plasma(time) * np.exp(-0.2 * time) + 0.5 * time
     with pytest.raises(InputError, match="only a fast bolus"):
-        prepare_blood([recording], input_fit="exponentials")
+        prepare_blood([Recording(parent_plasma=Series(time, plasma))], input_fit="exponentials")
+
+
+def test_exponentials_follow_the_tail_after_an_autosampler(data):
+    path = data / "pbr28" / "sub-rbqc_ses-1_inputfunction.tsv"
+    recordings = [read_blood(path, 0, None).recording]
+    lines, fitted = (
+        prepare_blood(recordings, input_fit=method).blood
+        for method in ("interpolate", "exponentials")
+    )
+    area = np.trapezoid(lines.plasma, lines.time)
+    assert np.trapezoid(fitted.plasma, fitted.time) == pytest.approx(area, rel=0.05)
 
 
 def test_an_ambiguous_free_fraction_gives_no_bpf(scan):
