@@ -28,6 +28,7 @@ class FitResult(Result):
 
     findings: FitFindings
     options: FitOptions
+    names: ResultNames | None = None
 
     @property
     def scan(self) -> Scan:
@@ -111,7 +112,8 @@ class FitResult(Result):
 
     @property
     def _names(self) -> ResultNames:
-        return ResultNames.of(self.scan.path, self.model.label, joined=len(self.scan.runs) > 1)
+        joined = len(self.scan.runs) > 1
+        return self.names or ResultNames.of(self.scan.path, self.model.label, joined)
 
     @property
     def _report_name(self) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 from gpukin.core.errors import checked_seed
 from gpukin.core.options import Options, option
 
-_UNRECORDED = ("jobs", "scheduler")  # they change no result
+_UNRECORDED = ("jobs", "scheduler", "worker_wait")  # they change no result
 
 
 @dataclass(frozen=True)

@@ -6,24 +6,25 @@ the files made, so a job counts as done only while all of those still hold.
 
 import hashlib
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from gpukin.analysis.outliers import summarise_fit
 from gpukin.api.fit_options import FitOptions
-from gpukin.api.fit_result import fit_with
+from gpukin.api.fit_result import FitResult, fit_with
 from gpukin.core.errors import GpukinError
+from gpukin.core.record import Recorded
 from gpukin.core.version import __version__
 from gpukin.io.inheritance import find_blood_sidecars, inherited
-from gpukin.io.names import is_image, stem
-from gpukin.io.sidecar import read_json, write_json
+from gpukin.io.names import ResultNames, is_image, stem
 from gpukin.models.model import Model
 from gpukin.scan.runs import Source
+from gpukin.study.agreement import chosen_settings
+from gpukin.study.logbook import LOGS, locked, read_record, write_record
 
-LOGS = "logs"
 DONE, SKIPPED = "done", "skipped"
 
 
@@ -31,12 +32,22 @@ DONE, SKIPPED = "done", "skipped"
 class Job:
     name: str
     kind: type[Model]
+    runs: list[Path]
     sources: list[Source]
     options: FitOptions
+    """With this scan's own files."""
+    asked: Mapping[str, Any]
+    """The options as they were given for the whole study."""
+    found_in: str
+    """The data set that holds the runs, from the study's folder."""
     root: Path
     """Of the results."""
     folder: Path
     """Of this scan's results, from the root."""
+    prefix: str = ""
+    """How the names of its results begin, if the usual ones would be another scan's too."""
+    common: Mapping[str, Recorded] = field(default_factory=dict)
+    """The settings among its options that were estimated from the whole study."""
     problem: str = ""
     """Why it cannot run, if that was clear from the names of its files."""
 
@@ -44,15 +55,25 @@ class Job:
     def log(self) -> Path:
         return self.root / LOGS / f"{self.name}.json"
 
+    def with_common(self, name: str, setting: Recorded) -> "Job":
+        """The same job, with the study's value for a setting that it would have estimated."""
+        value = {name: setting.value}
+        return replace(
+            self,
+            options=replace(self.options, settings={**self.options.settings, **value}),
+            asked={**self.asked, **value},
+            common={**self.common, name: setting},
+        )
+
     def is_done(self, fingerprint: str | None = None) -> bool:
-        record = self._record()
+        record = read_record(self.log)
         if self.problem or not record.get("Fingerprint"):
             return False
         try:
             whole = all(
                 (self.root / name).stat().st_size == size for name, size in record["Files"].items()
             )
-            return whole and record["Fingerprint"] == (fingerprint or self._fingerprint())
+            return whole and record["Fingerprint"] == (fingerprint or self.fingerprint())
         except OSError:
             return False
 
@@ -62,80 +83,100 @@ class Job:
             return f"cannot run: {self.problem}"
         return "done already" if self.is_done() else "to fit"
 
-    def run(self) -> str:
-        """Gives DONE, SKIPPED, or the cause of its failure."""
+    def run(self) -> tuple[str, str]:
+        """Gives its name, with DONE, SKIPPED, or the cause of its failure.
+
+        If another process is at the same scan, it waits for that one.
+        """
         hidden = self.root / LOGS / f".{self.name}"
-        shutil.rmtree(hidden, ignore_errors=True)
-        try:
-            if self.problem:
-                return self.fail(self.problem)
-            fingerprint = self._fingerprint()
-            if self.is_done(fingerprint):
-                return SKIPPED
-            hidden.mkdir(parents=True)
-            self._fit(hidden, fingerprint)
-        except (GpukinError, OSError) as error:
-            return self.fail(str(error))
-        except Exception as error:  # one scan's fault must not stop a study
-            return self.fail(f"{type(error).__name__}: {error}")
-        finally:
+        with locked(self.root, self.name):
             shutil.rmtree(hidden, ignore_errors=True)
+            try:
+                return self.name, self._attempt(hidden)
+            except Exception as error:  # one scan's fault must not stop a study
+                return self.name, self._fail(cause_of(error))
+            finally:
+                shutil.rmtree(hidden, ignore_errors=True)
+
+    def lose(self) -> tuple[str, str]:
+        """Record that no worker survived it."""
+        return replace(self, problem="it killed every worker that ran it.").run()
+
+    def fingerprint(self) -> str:
+        """A hash of all that its results and its log depend on."""
+        decided = self.options.record(), self.asked, self.common, self.prefix, self.found_in
+        digest = hashlib.sha256(f"{__version__} {self.kind.label} {decided}".encode())
+        for path in self._inputs():
+            with path.open("rb") as file:
+                digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def _attempt(self, hidden: Path) -> str:
+        if self.problem:
+            return self._fail(self.problem)
+        fingerprint = self.fingerprint()
+        if self.is_done(fingerprint):
+            return SKIPPED
+        hidden.mkdir(parents=True)
+        result = self._fit()
+        result.write(hidden, self.root / self.folder)
+        made = self._move_into_place(hidden)
+        self._note(
+            {
+                "Fingerprint": fingerprint,
+                "Files": made,
+                "Options": chosen_settings(result, self.asked),
+                "Summary": summarise_fit(result.findings),
+                "Lines": [*result.notes, *result.summary()],
+            }
+        )
         return DONE
 
-    def lose(self) -> str:
-        """Record that no worker survived it."""
-        return self.fail("it killed every worker that ran it.")
-
-    def fail(self, cause: str) -> str:
+    def _fail(self, cause: str) -> str:
         """Any earlier results stay, but no longer count."""
         with suppress(OSError):
-            self._note({"Files": self._record().get("Files", {}), "Error": cause})
+            self._note({"Files": read_record(self.log).get("Files", {}), "Error": cause})
         return cause
 
-    def _fit(self, hidden: Path, fingerprint: str) -> None:
+    def _fit(self) -> FitResult:
         result = fit_with(self.kind, self.sources, self.options)
-        result.write(hidden, self.root / self.folder)
+        settings = {**result.findings.settings, **self.common}
+        names = ResultNames(f"{self.prefix}_model-{result.model.label}") if self.prefix else None
+        return replace(result, findings=replace(result.findings, settings=settings), names=names)
+
+    def _move_into_place(self, hidden: Path) -> dict[str, int]:
+        """Gives the size of each file, by its path from the root."""
         made = {
             (self.folder / one.name).as_posix(): one.stat().st_size
             for one in sorted(hidden.iterdir())
         }
-        earlier = self._record().get("Files", {})
+        earlier = read_record(self.log).get("Files", {})
         self._note({"Files": earlier | made, "Error": "it was interrupted"})
         (self.root / self.folder).mkdir(parents=True, exist_ok=True)
         for name in earlier.keys() - made.keys():  # this job's own, under its former settings
             (self.root / self.folder / Path(name).name).unlink(missing_ok=True)
         for name in made:
             (hidden / Path(name).name).replace(self.root / name)
-        self._note(
-            {"Fingerprint": fingerprint, "Files": made, "Summary": summarise_fit(result.findings)}
-        )
-
-    def _record(self) -> dict[str, Any]:
-        with suppress(GpukinError, OSError):
-            return read_json(self.log)
-        return {}
+        return made
 
     def _note(self, record: dict[str, Any]) -> None:
-        self.log.parent.mkdir(parents=True, exist_ok=True)
-        partial = self.log.with_name(f".{self.log.name}")
-        write_json(partial, record)
-        partial.replace(self.log)
-
-    def _fingerprint(self) -> str:
-        digest = hashlib.sha256(f"{__version__} {self.kind.label} {self.options.record()}".encode())
-        for path in self._inputs():
-            with path.open("rb") as file:
-                digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
-        return digest.hexdigest()
+        scan = {"FoundIn": self.found_in, "Runs": [run.name for run in self.runs]}
+        write_record(self.log, scan | record)
 
     def _inputs(self) -> list[Path]:
         """Every file that can bear on the results."""
-        scans = list(_paths_in([source.data for source in self.sources]))
         named = list(_paths_in([self.sources, self.options]))
-        events = [one for scan in scans for one in inherited(scan, "events.tsv")]
+        events = [one for run in self.runs for one in inherited(run, "events.tsv")]
         lookups = [one.with_name(f"{stem(one)}.tsv") for one in named if is_image(one)]
         of_blood = [one for path in self.options.blood for one in find_blood_sidecars(path)]
         return [one for one in (*named, *events, *lookups, *of_blood) if one.is_file()]
+
+
+def cause_of(error: Exception) -> str:
+    """The message of an error, with its type if it is not one that is meant for the user."""
+    if isinstance(error, GpukinError | OSError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"
 
 
 def _paths_in(value: object) -> Iterator[Path]:

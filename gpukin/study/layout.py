@@ -2,17 +2,25 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from gpukin.core.errors import InputError
-from gpukin.io.names import is_image, labels_of, stem
+from gpukin.io.inheritance import find_raw_data_set, full_labels
+from gpukin.io.names import entities, is_image, labels_of, stem
+from gpukin.study.spaces import is_anatomy, shares_space, space_of
 
-_OF_SCAN = ("sub", "ses", "task", "trc", "acq", "rec", "run", "space", "res", "pvc")
-"""The entities that tell scans and their grids apart. Others tell files of one scan apart."""
-_SKIPPED = ("derivatives", "sourcedata", "code", "anat", "figures", "log")
+OF_ACQUISITION = ("sub", "ses", "task", "trc", "acq", "rec", "run")
+"""The entities that tell acquisitions apart. Others tell the files of one acquisition apart."""
+_OF_TABLE = (*OF_ACQUISITION, "space", "res", "pvc")
+_OF_IMAGE = (*OF_ACQUISITION, "pvc")
+"""Where a table or an image has one of these, it goes only with a scan that has the same."""
+_PREFERRED = ("ses", "pvc", "desc", "seg", "hemi", "res")
+"""Of several files, the one that shares these with the scan is its own. Earlier ones count more."""
+_ABOUT_REGIONS = ("_morph", "_dseg", "_mask")  # tables with a row for each region, not each frame
+_SKIPPED = ("derivatives", "sourcedata", "code", "figures", "log")
 
 
 @dataclass(frozen=True)
@@ -21,34 +29,101 @@ class Study:
 
     folders: Sequence[Path]
 
+    @property
+    def raw(self) -> Path:
+        """The data set whose sidecars the scans inherit."""
+        return self.folders[-1]
+
     def scans(self, images: bool) -> list[Path]:
         """The dynamic images, or the tables of many regions' curves, in the first folder."""
-        found = (path for path in self._files if self._files[path] == 0)
-        if images:
-            return [path for path in found if is_image(path) and stem(path).endswith("_pet")]
-        tables = [path for path in found if path.name.endswith("_tacs.tsv")]
-        return [path for path in tables if "label" not in labels_of(path)]
+        return [path for path in self._files if self._is_scan(path) and is_image(path) == images]
+
+    def variants(self, scan: Path) -> list[Path]:
+        """The other scans, of the same kind, whose names differ from this one's only in `desc`."""
+        return [
+            path
+            for path in self._of_subject(scan)
+            if path != scan
+            and self._is_scan(path)
+            and is_image(path) == is_image(scan)
+            and _without_desc(path) == _without_desc(scan)
+        ]
 
     def blood(self, scan: Path) -> list[Path]:
         """A processed input function if there is one, else each recording."""
-        processed = self.companion(scan, "inputfunction")
-        recordings = [p for p in self._applying(scan) if p.name.endswith("_blood.tsv")]
-        return [processed] if processed else self._nearest(recordings)
+        if processed := self.table(scan, "inputfunction"):
+            return [processed]
+        return self._nearest([p for p in self._applying(scan) if p.name.endswith("_blood.tsv")])
 
-    def companion(self, scan: Path, parts: str) -> Path | None:
-        """The image or table of a scan whose name has these parts, such as `desc-brain_mask`.
+    def table(self, scan: Path, parts: str) -> Path | None:
+        """The scan's table of frames or samples whose name has these parts."""
+        named = _named(self._applying(scan), parts)
+        tables = [p for p in named if not is_image(p) and not stem(p).endswith(_ABOUT_REGIONS)]
+        return self._choose(tables, scan, parts)
 
-        A table is preferred for a table of curves. For an image, it is the other way round.
+    def image(self, scan: Path, parts: str) -> Path | None:
+        """The image in the scan's space whose name has these parts, such as `seg-gtm_dseg`.
+
+        One that was made for the scan comes before one of the anatomy.
         """
-        wanted = set(parts.lower().split("_"))
-        found = [
-            p
-            for p in self._applying(scan)
-            if p != scan and wanted <= set(stem(p).lower().split("_"))
-        ]
-        on_grid = [p for p in found if is_image(scan) and is_image(p) and _grid(p) == _grid(scan)]
-        found = self._nearest(on_grid or [p for p in found if not is_image(p)])
-        found = [p for p in found if "pvc" in labels_of(p)] or found
+        own = self._image_among(self._applying(scan), scan, parts)
+        return own or self._image_among(self._anatomy(scan, parts), scan, parts)
+
+    def brain_mask(self, scan: Path) -> Path | None:
+        """The brain mask that was made for the scan, on its grid."""
+        resolution = labels_of(scan).get("res")
+        on_grid = [p for p in self._applying(scan) if labels_of(p).get("res") == resolution]
+        return self._image_among(on_grid, scan, "desc-brain_mask")
+
+    def region(self, scan: Path, parts: str) -> Path | None:
+        """The mask or the curve of one region. A table of curves can take only a curve."""
+        if not is_image(scan):
+            return self.table(scan, parts)
+        own = self._image_among(self._applying(scan), scan, parts)
+        return own or self.table(scan, parts) or self.image(scan, parts)
+
+    def morph(self, scan: Path, labels: Path | None = None) -> Path | None:
+        """The table of the volumes of a table's regions, or of those of an image's `labels`."""
+        wanted = _segmentation(labels or scan)
+        for files in (self._applying(scan), self._anatomy(scan, "morph")):
+            tables = [p for p in _named(files, "morph") if "label" not in labels_of(p)]
+            own = [p for p in tables if _segmentation(p) == wanted]
+            unnamed = [p for p in tables if _segmentation(p) == ("", None)]
+            if found := self._choose(own or unnamed, scan, "morph"):
+                return found
+        return None
+
+    def why_not(self, scan: Path, parts: str) -> str:
+        """Why an image of the subject that has these parts does not go with the scan, if any."""
+        for path in filter(is_image, _named(self._of_subject(scan), parts)):
+            if not shares_space(path, scan):
+                theirs, own = (space_of(one) or "the scanner's" for one in (path, scan))
+                return (
+                    f"{path.name} is in {theirs} space, and the scan in {own} space. Bring them "
+                    "into one space, and name it in both with the entity `space`."
+                )
+            if is_anatomy(path) and (session := labels_of(path).get("ses")):
+                return (
+                    f"{path.name} is of another session. If the scan was registered to that "
+                    f"anatomy, give ses-{session}_{parts}."
+                )
+        return ""
+
+    def _image_among(self, files: list[Path], scan: Path, parts: str) -> Path | None:
+        images = [p for p in _named(files, parts) if is_image(p) and shares_space(p, scan)]
+        return self._choose(images, scan, parts)
+
+    def _choose(self, candidates: list[Path], scan: Path, parts: str) -> Path | None:
+        """The scan's own file. One with the `desc` of a variant of the scan is that variant's."""
+        if not candidates:
+            return None
+        own = labels_of(scan)
+        of_others = {part for one in self.variants(scan) for part in entities(one)}
+        of_others -= {*entities(scan), *parts.split("_")}
+        found = self._nearest([p for p in candidates if of_others.isdisjoint(entities(p))])
+        for key in _PREFERRED:
+            if key in own or key == "res":  # no `res` is a grid too
+                found = [p for p in found if labels_of(p).get(key) == own.get(key)] or found
         if len(found) > 1:
             raise InputError(
                 f"{scan}: {parts} could be {' or '.join(p.name for p in found)}. Give more of its "
@@ -62,48 +137,101 @@ class Study:
         return [path for path in paths if self._files[path] == first]
 
     def _applying(self, scan: Path) -> list[Path]:
-        own = labels_of(scan)
-        return [
-            path
-            for path, labels in self._by_subject[own["sub"]]
-            if all(own.get(key) == labels[key] for key in _OF_SCAN if key in labels)
-        ]
+        """The other files of the scan's acquisition."""
+        own = full_labels(scan, self.raw)
+        found = []
+        for path, labels in self._of_subject(scan).items():
+            keys = _OF_IMAGE if is_image(path) else _OF_TABLE
+            agrees = all(own.get(key) == labels[key] for key in keys if key in labels)
+            if agrees and path != scan and not is_anatomy(path):
+                found.append(path)
+        return found
+
+    def _anatomy(self, scan: Path, parts: str) -> list[Path]:
+        """The files in `anat` that the scan was registered to. Their `run` or `acq` is the MRI's.
+
+        They are those of its session and of the subject as a whole. Another session's count if
+        `parts` names it, or if it is the only one with an anatomy and has no PET of its own.
+        """
+        files = self._of_subject(scan)
+        anatomy = {path: files[path].get("ses") for path in files if is_anatomy(path)}
+        sessions = {None, labels_of(scan).get("ses")}
+        sessions |= {one for one in anatomy.values() if f"ses-{one}" in parts.split("_")}
+        with_scans = {files[path].get("ses") for path in files if self._is_scan(path)}
+        if len(set(anatomy.values())) == 1:
+            sessions |= set(anatomy.values()) - with_scans
+        return [path for path in anatomy if anatomy[path] in sessions]
+
+    def _is_scan(self, path: Path) -> bool:
+        if self._files[path] or is_anatomy(path):
+            return False
+        if is_image(path):
+            return stem(path).endswith("_pet")
+        return path.name.endswith("_tacs.tsv") and "label" not in labels_of(path)
+
+    def _of_subject(self, scan: Path) -> dict[Path, dict[str, str]]:
+        return self._by_subject[labels_of(scan)["sub"]]
 
     @cached_property
-    def _by_subject(self) -> dict[str, list[tuple[Path, dict[str, str]]]]:
-        found = defaultdict(list)
+    def _by_subject(self) -> dict[str, dict[Path, dict[str, str]]]:
+        found: dict[str, dict[Path, dict[str, str]]] = defaultdict(dict)
         for path in self._files:
             labels = labels_of(path)
-            found[labels["sub"]].append((path, labels))
+            found[labels["sub"]][path] = labels
         return found
 
     @cached_property
     def _files(self) -> dict[Path, int]:
-        """With the number of each one's folder."""
-        for folder in self.folders:
+        """With the number of the first folder that holds each."""
+        files: dict[Path, int] = {}
+        for number, folder in enumerate(self.folders):
             if not folder.is_dir():
                 raise InputError(f"{folder}: there is no such folder. Check the path.")
-        return {path: i for i, folder in enumerate(self.folders) for path in sorted(_walk(folder))}
+            for path in sorted(_walk(folder)):
+                files.setdefault(path, number)
+        return files
 
 
-def _grid(path: Path) -> list[str | None]:
-    return [labels_of(path).get(key) for key in ("space", "res")]
+def without_run(scan: Path) -> str:
+    """The name of a scan whose runs are joined."""
+    return "_".join(part for part in stem(scan).split("_") if not part.startswith("run-"))
+
+
+def _named(paths: Iterable[Path], parts: str) -> list[Path]:
+    wanted = set(parts.lower().split("_"))
+    return [path for path in paths if wanted <= set(stem(path).lower().split("_"))]
+
+
+def _without_desc(path: Path) -> set[str]:
+    return {part for part in entities(path) if not part.startswith("desc-")}
+
+
+def _segmentation(path: Path) -> tuple[str, str | None]:
+    """Its name and hemisphere. PETPrep writes one segmentation as `seg-gtm` or `desc-gtmseg`."""
+    labels = labels_of(path)
+    name = labels.get("seg") or labels.get("desc", "")
+    return name.lower().removesuffix("seg"), labels.get("hemi")
 
 
 def _walk(folder: Path, depth: int = 0) -> Iterator[Path]:
     for entry in os.scandir(folder):
-        if entry.name.startswith("sub-") and entry.name.endswith((".nii", ".nii.gz", ".tsv")):
-            yield Path(entry.path)
-        elif depth < 4 and entry.is_dir() and entry.name not in _SKIPPED and entry.name[0] != ".":
-            yield from _walk(Path(entry.path), depth + 1)
+        path = Path(entry.path)
+        if entry.name.startswith("."):
+            continue
+        if entry.name.endswith((".nii", ".nii.gz", ".tsv")) and "sub" in labels_of(path):
+            yield path
+        elif depth < 4 and entry.is_dir() and entry.name not in _SKIPPED:
+            yield from _walk(path, depth + 1)
 
 
 def open_study(folder: Path, derivatives: Path | None) -> Study:
     """Scans come from `derivatives`, else the folder, else its one derivative that has any."""
+    raw = find_raw_data_set(folder)
+    behind = [folder, raw] if raw else [folder]
     if derivatives:
-        return Study([derivatives, folder])
+        return Study([derivatives, *behind])
     inside = [one for one in sorted(folder.glob("derivatives/*")) if one.is_dir()]
-    for candidates in ([Study([folder])], [Study([one, folder]) for one in inside]):
+    for candidates in ([Study(behind)], [Study([one, *behind]) for one in inside]):
         found = [study for study in candidates if study.scans(True) or study.scans(False)]
         if len(found) > 1:
             names = " and ".join(str(study.folders[0]) for study in found)

@@ -1,7 +1,7 @@
 """The group level of the BIDS app: one table, and an overview that points out unusual scans."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,13 @@ from gpukin.io.names import labels_of
 from gpukin.io.results import ResultFiles
 from gpukin.io.sidecar import read_json
 from gpukin.io.table import by_column, by_row, read_table
-from gpukin.study.jobs import LOGS
+from gpukin.study.agreement import compare_settings
+from gpukin.study.logbook import record_paths
+from gpukin.study.participants import BidsOptions
+from gpukin.study.presence import deleted_scans
+
+_OF_ANALYSIS = ("trc", "space", "res", "pvc", "seg", "hemi", "desc")
+"""Scans that differ in these entities hold other regions or quantities, and are not compared."""
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -25,8 +31,9 @@ class StudyResult(Result):
     regions: list[dict[str, Any]]
     """A row for each scan, model and region."""
     scans: dict[str, ScanTable]
-    """For each model and kind of input."""
-    failed: list[str]
+    """For each analysis: a model, and a kind of input."""
+    remarks: list[str]
+    """On the scans that are left out, and on settings that differ between scans."""
     options: RunOptions
 
     @property
@@ -36,7 +43,7 @@ class StudyResult(Result):
             for row in self._scan_rows()
             if row["unusual"]
         ]
-        return [*self.failed, *unusual]
+        return [*self.remarks, *unusual]
 
     def summary(self) -> list[str]:
         return [f"Gathered {len(self._scan_rows())} results."]
@@ -64,30 +71,62 @@ class StudyResult(Result):
         return files
 
 
-def gather_study(
-    out: Path, options: RunOptions, choose: Callable[[list[Path]], list[Path]]
-) -> StudyResult:
-    """Read the logs under `out` that `choose` keeps, and the tables that they list."""
-    logs = {path: read_json(path) for path in choose(sorted((out / LOGS).glob("sub-*.json")))}
-    if not any("Summary" in log for log in logs.values()):
+def gather_study(folder: Path, out: Path, options: BidsOptions) -> StudyResult:
+    """Read the logs under `out` of the scans that the study still has, and their tables."""
+    logs = {path: read_json(path) for path in record_paths(out)}
+    deleted, remarks = deleted_scans(logs, folder, options.derivatives)
+    finished = {}
+    for path in options.chosen(list(logs)):
+        if path in deleted:
+            remarks.append(f"{path.stem} is left out, as its scan is no longer in the study.")
+        elif "Summary" in logs[path]:
+            finished[path] = logs[path]
+        else:
+            remarks.append(f"{path.stem} has no results: {logs[path].get('Error')}")
+    if not finished:
         raise InputError(f"{out}: it holds no finished scans. Run the participant level first.")
-    summaries: dict[str, dict[str, Any]] = defaultdict(dict)
-    regions, failed = [], []
+    scans = {}
+    for analysis, own in _by_analysis(finished).items():
+        with blame(f"{out}: {analysis}"):
+            remarks += compare_settings(own, out, options.per_scan, analysis)
+        scans[analysis] = tabulate_scans({scan: log["Summary"] for scan, log in own.items()})
+    return StudyResult(_region_rows(finished, out), scans, remarks, options)
+
+
+def _by_analysis(logs: Mapping[Path, Any]) -> dict[str, dict[str, Any]]:
+    """The logs by the name of their scan, under that of their analysis."""
+    by_model = defaultdict(list)
     for path, log in logs.items():
-        if "Summary" not in log:
-            failed.append(f"{path.stem} has no results: {log.get('Error')}")
-            continue
-        summary, scan = log["Summary"], path.stem.rpartition("_")[0]
-        summaries[f"{summary['Model']}, {summary['Input']}"][scan] = summary
-        for name in log["Files"]:
-            if name.endswith("_kinpar.tsv"):
-                regions += _rows(out / name, summary["Input"])
-    scans = {kind: tabulate_scans(own) for kind, own in summaries.items()}
-    return StudyResult(regions, scans, failed, options)
+        by_model[f"{log['Summary']['Model']}, {log['Summary']['Input']}"].append(path)
+    analyses: dict[str, dict[str, Any]] = defaultdict(dict)
+    for model, paths in by_model.items():
+        labels = {path: labels_of(path) for path in paths}
+        varied = [k for k in _OF_ANALYSIS if len({one.get(k) for one in labels.values()}) > 1]
+        for path, own in labels.items():
+            name = ", ".join([model, *(f"{key}-{own[key]}" for key in varied if key in own)])
+            analyses[name][path.stem.rpartition("_")[0]] = logs[path]
+    return analyses
 
 
-def _rows(path: Path, source: str) -> list[dict[str, Any]]:
-    labels = labels_of(path)
+def _region_rows(logs: Mapping[Path, Any], out: Path) -> list[dict[str, Any]]:
+    """If the name of any table keeps its scan's `desc`, the rows of all tables state theirs."""
+    tables = {
+        out / name: path
+        for path, log in logs.items()
+        for name in log["Files"]
+        if name.endswith("_kinpar.tsv")
+    }
+    has_desc = any("desc" in labels_of(table) for table in tables)
+    rows = []
+    for table, path in tables.items():
+        labels = labels_of(table)
+        if has_desc:
+            labels["desc"] = labels_of(path).get("desc", "n/a")
+        rows += _rows(table, labels | {"input": logs[path]["Summary"]["Input"]})
+    return rows
+
+
+def _rows(path: Path, labels: dict[str, str]) -> list[dict[str, Any]]:
     identity = {
         "participant_id": f"sub-{labels.pop('sub')}",
         "session_id": f"ses-{labels.pop('ses')}" if "ses" in labels else "n/a",
@@ -98,4 +137,4 @@ def _rows(path: Path, source: str) -> list[dict[str, Any]]:
             header: cells if header in ("name", "status") else table.numbers(header)
             for header, cells in table.columns.items()
         }
-    return [identity | labels | {"input": source} | row for row in by_row(columns)]
+    return [identity | labels | row for row in by_row(columns)]

@@ -1,9 +1,9 @@
 """Turn options that describe a whole study into those of one of its scans."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 from gpukin.api.fit_options import WEIGHT_SCHEMES, FitOptions
 from gpukin.core.errors import InputError
@@ -13,6 +13,8 @@ from gpukin.io.names import is_image
 from gpukin.scan.references import ByName, ByTable, Region, named_file, region_in
 from gpukin.scan.runs import Source
 from gpukin.study.layout import Study
+
+_Finder: TypeAlias = Callable[[Path, str], Path | None]
 
 
 @dataclass(frozen=True)
@@ -52,20 +54,18 @@ def files_of_scan(
 ) -> tuple[list[Source], FitOptions]:
     """The runs of one injection with their sidecars, and the options with that scan's own files."""
     scan = runs[0]
-    sources = [
-        Source(run, (*find_sidecars(run, study.folders[-1]), *options.sidecar)) for run in runs
-    ]
+    sources = [Source(run, _sidecars(run, study, options)) for run in runs]
     found: dict[str, Any] = {
-        "weights": _own_file("weights", options.weights, scan, study),
+        "weights": _own_file("weights", options.weights, scan, study, study.table),
         "reference": _own_region(options.reference, runs, study),
         "high_binding": _own_region(options.high_binding, runs, study),
         "mask": None,
         "labels": None,
     }
     if is_image(scan):
-        found["labels"] = _own_file("labels", options.labels, scan, study)
-        found["mask"] = _own_file("mask", options.mask, scan, study)
-        found["mask"] = found["mask"] or study.companion(scan, "desc-brain_mask")
+        found["labels"] = _own_file("labels", options.labels, scan, study, study.image)
+        found["mask"] = _own_file("mask", options.mask, scan, study, study.image)
+        found["mask"] = found["mask"] or study.brain_mask(scan)
     if needs_blood and not options.blood:
         found["blood"] = tuple(next(filter(None, map(study.blood, runs)), ()))
         if not found["blood"]:
@@ -73,22 +73,35 @@ def files_of_scan(
     return sources, FitOptions.among(replace(options, **found))
 
 
-def _companion(scan: Path, parts: str, study: Study) -> Path | None:
-    return study.companion(scan, parts) or study.companion(scan, f"label-{parts}")
+def _sidecars(run: Path, study: Study, options: StudyOptions) -> tuple[Any, ...]:
+    try:
+        return (*find_sidecars(run, study.raw), *options.sidecar)
+    except InputError:
+        if options.sidecar:
+            return options.sidecar
+        raise
 
 
-def _own_file(name: str, given: Any, scan: Path, study: Study) -> Any:
+def _companion(scan: Path, parts: str, find: _Finder) -> Path | None:
+    return find(scan, parts) or find(scan, f"label-{parts}")
+
+
+def _own_file(name: str, given: Any, scan: Path, study: Study, find: _Finder) -> Any:
     if not isinstance(given, NameParts):
         return given
-    if path := _companion(scan, given.name, study):
+    if path := _companion(scan, given.name, find):
         return path
-    raise InputError(f"{scan}: found no file for {flag(name)} with {given.name} in its name.")
+    why = study.why_not(scan, given.name) or study.why_not(scan, f"label-{given.name}")
+    raise InputError(
+        f"{scan}: found no file for {flag(name)} with {given.name} in its name. {why}".strip()
+    )
 
 
 def _own_region(given: Region | None, runs: Sequence[Path], study: Study) -> Region | None:
     """A name stands for the scan's file that has it, and else for a column or a label."""
-    if not (isinstance(given, ByName) and (first := _companion(runs[0], given.name, study))):
+    if not (isinstance(given, ByName) and (first := _companion(runs[0], given.name, study.region))):
         return given
     if is_image(first):
         return region_in(first)
-    return ByTable(tuple(_own_file("reference", NameParts(given.name), run, study) for run in runs))
+    parts = NameParts(given.name)
+    return ByTable(tuple(_own_file("reference", parts, run, study, study.table) for run in runs))
