@@ -61,7 +61,7 @@ def compare_settings(
     differences = dict(_differences(chosen))
     if len(chosen) < len(logs):
         chosen = {scan: _from_sidecar(log, out) for scan, log in logs.items()}
-        differences = dict(_differences(chosen)) | differences
+        differences |= dict(_differences(chosen))
     if refused := [name for name in differences if name not in per_scan]:
         raise InputError(
             "these results were made with different settings. "

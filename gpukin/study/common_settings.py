@@ -111,7 +111,7 @@ def _share(
     name: str, jobs: list[Job], estimates: Estimates, say: Callable[[str], None]
 ) -> list[Job]:
     """The jobs with the common value of their tracer."""
-    changed = {}
+    changed: dict[str, Job] = {}
     for tracer, group in _by_tracer([job for job in jobs if not job.problem]).items():
         own = {job.name: estimates[job.name] for job in group if job.name in estimates}
         if not own:
@@ -119,10 +119,13 @@ def _share(
             changed |= {job.name: replace(job, problem=problem) for job in group}
             continue
         setting = _common_value(name, list(own.values()), group[0].kind.settings()[name].unit)
-        changed |= {job.name: job.with_common(name, setting) for job in group}
         say(f"The {name} of {tracer or 'the study'} is {setting}.")
-        if name == "tstar" and (later := [scan for scan in own if own[scan] > setting.value]):
-            say(f"The plots of {', '.join(later)} are straight only later.")
+        for job in group:
+            origin = setting.origin
+            if name == "tstar" and own.get(job.name, 0) > setting.value:
+                origin += f"; this scan's plot is straight only from {own[job.name]:g} min"
+            shared = job.with_common(name, replace(setting, origin=origin))
+            changed[job.name] = replace(shared, tracer=tracer)
     return [changed.get(job.name, job) for job in jobs]
 
 
@@ -137,7 +140,10 @@ def _common_value(name: str, values: list[float], unit: str) -> Recorded:
 
 
 def _by_tracer(jobs: list[Job]) -> dict[str, list[Job]]:
-    """Tracers are told apart by `trc`, or by their names if every sidecar has one."""
+    """Tracers are told apart by `trc`, or by their names if every sidecar has one.
+
+    The only tracer of a study needs no name.
+    """
     tracers = [labels_of(job.runs[0]).get("trc", "") for job in jobs]
     if not all(tracers):
         named = list(map(_tracer_name, jobs))
@@ -145,7 +151,7 @@ def _by_tracer(jobs: list[Job]) -> dict[str, list[Job]]:
     groups = defaultdict(list)
     for tracer, job in zip(tracers, jobs, strict=True):
         groups[tracer].append(job)
-    return groups
+    return groups if len(groups) > 1 else {"": jobs}
 
 
 def _tracer_name(job: Job) -> str:

@@ -48,6 +48,8 @@ class Job:
     """How the names of its results begin, if the usual ones would be another scan's too."""
     common: Mapping[str, Recorded] = field(default_factory=dict)
     """The settings among its options that were estimated from the whole study."""
+    tracer: str = ""
+    """The tracer whose scans those were estimated from, if the study has several."""
     problem: str = ""
     """Why it cannot run, if that was clear from the names of its files."""
 
@@ -99,13 +101,16 @@ class Job:
                 shutil.rmtree(hidden, ignore_errors=True)
 
     def lose(self) -> tuple[str, str]:
-        """Record that no worker survived it."""
+        """Record that no worker survived it, unless its results are there already."""
+        if self.is_done():
+            return self.name, SKIPPED
         return replace(self, problem="it killed every worker that ran it.").run()
 
     def fingerprint(self) -> str:
         """A hash of all that its results and its log depend on."""
-        decided = self.options.record(), self.asked, self.common, self.prefix, self.found_in
-        digest = hashlib.sha256(f"{__version__} {self.kind.label} {decided}".encode())
+        decided = self.options.record(), self.asked, self.common
+        placed = self.prefix, self.found_in, self.tracer
+        digest = hashlib.sha256(f"{__version__} {self.kind.label} {decided} {placed}".encode())
         for path in self._inputs():
             with path.open("rb") as file:
                 digest.update(path.name.encode() + hashlib.file_digest(file, "sha256").digest())
@@ -126,6 +131,7 @@ class Job:
                 "Fingerprint": fingerprint,
                 "Files": made,
                 "Options": chosen_settings(result, self.asked),
+                "Tracer": self.tracer,
                 "Summary": summarise_fit(result.findings),
                 "Lines": [*result.notes, *result.summary()],
             }

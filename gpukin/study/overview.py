@@ -101,6 +101,9 @@ def _by_analysis(logs: Mapping[Path, Any]) -> dict[str, dict[str, Any]]:
     analyses: dict[str, dict[str, Any]] = defaultdict(dict)
     for model, paths in by_model.items():
         labels = {path: labels_of(path) for path in paths}
+        for path in paths:
+            if tracer := logs[path].get("Tracer"):
+                labels[path]["trc"] = tracer
         varied = [k for k in _OF_ANALYSIS if len({one.get(k) for one in labels.values()}) > 1]
         for path, own in labels.items():
             name = ", ".join([model, *(f"{key}-{own[key]}" for key in varied if key in own)])

@@ -11,7 +11,7 @@ from typing import Any, Literal, Self
 from gpukin.api.fit_options import FitOptions
 from gpukin.core.errors import InputError, blame, suggest
 from gpukin.core.options import convert, flag, option, read_options
-from gpukin.io.inheritance import find_sidecars
+from gpukin.io.inheritance import find_sidecars, inherited
 from gpukin.io.names import ResultNames, entities, is_image, labels_of, stem
 from gpukin.io.results import describe_data_set
 from gpukin.io.sidecar import Sidecar, read_json
@@ -22,7 +22,7 @@ from gpukin.scan.runs import follows
 from gpukin.study.agreement import ESTIMATED
 from gpukin.study.jobs import Job
 from gpukin.study.layout import Study, open_study, without_run
-from gpukin.study.logbook import LOGS, locked
+from gpukin.study.logbook import LOGS, locked, read_record, record_paths
 from gpukin.study.scan_files import StudyOptions, files_of_scan
 from gpukin.study.workers import ClusterOptions
 
@@ -150,27 +150,45 @@ def _job(runs: list[Path], study: Study, found_in: str, out: Path, options: Bids
         sources, own = files_of_scan(runs, study, options, kind.needs_blood)
     except InputError as error:
         return replace(job, problem=str(error))
+    if "task" in kind.settings() and not (own.task or own.events):
+        events = inherited(runs[0], "events.tsv", study.raw)
+        own = replace(own, events=events[-1] if events else None)
     return replace(job, sources=sources, options=own)
 
 
 def _kept_apart(jobs: list[Job], study: Study, options: BidsOptions) -> list[Job]:
     """Give longer names to the results that would otherwise replace those of another scan.
 
-    Scans that differ only in `desc` keep it. A table is marked as such if an image of the same
-    name gets a table of regions too.
+    Scans that differ only in `desc` keep it, even if the other is left only among the results. A
+    table is marked as such if an image of the same name gets a table of regions too.
     """
     images = study.scans(images=True) if options.labels else []
     of_images = {ResultNames.of(image, "") for image in images}
-    named = []
+    owners, named = _owners_of_names(jobs[0].root), []
     for job in jobs:
         scan, extra = job.runs[0], []
         if not is_image(scan) and ResultNames.of(scan, "") in of_images:
             extra = ["input-curves"]
-        if extra or study.variants(scan):
+        is_taken = owners.get(_without_desc(job.name), job.name) != job.name
+        if extra or is_taken or study.variants(scan):
             parts = entities(Path(without_run(scan)) if len(job.runs) > 1 else scan)
             job = replace(job, prefix="_".join([*parts, *extra]))
         named.append(job)
     return named
+
+
+def _owners_of_names(out: Path) -> dict[str, str]:
+    """The jobs whose stored results have no `desc` of a scan's, by their own names without one."""
+    return {
+        _without_desc(path.stem): path.stem
+        for path in record_paths(out)
+        for name in read_record(path).get("Files", {})
+        if "desc-" not in Path(name).name.partition("_model-")[0]
+    }
+
+
+def _without_desc(name: str) -> str:
+    return "_".join(part for part in name.split("_") if not part.startswith("desc-"))
 
 
 def _without_duplicates(jobs: list[Job]) -> list[Job]:

@@ -168,7 +168,7 @@ def _local_cluster(options: ClusterOptions, jobs: int) -> Any:
         "memory_limit": 0,
         "death_timeout": options.patience,
         "dashboard_address": "127.0.0.1:0",
-        "silence_logs": logging.ERROR,
+        "silence_logs": logging.CRITICAL,
     }
     return distributed.SpecCluster(
         {
@@ -184,5 +184,5 @@ def _local_cluster(options: ClusterOptions, jobs: int) -> Any:
                 "dashboard": False,
             },
         },
-        silence_logs=logging.ERROR,
+        silence_logs=logging.CRITICAL,  # a dead worker is one message of ours, not its tracebacks
     )
