@@ -14,6 +14,7 @@ from gpukin.analysis.model_building import build_model
 from gpukin.api.fit_options import applicable
 from gpukin.api.scan_input import scan_for
 from gpukin.core.errors import InputError
+from gpukin.core.frames import Frames
 from gpukin.core.options import flag
 from gpukin.core.progress import Stage, quietly
 from gpukin.core.record import Recorded
@@ -30,8 +31,8 @@ _SUITED = 0.9
 scan and one that is too late only adds noise, but one odd scan must not cost all their frames."""
 _NUCLIDE = re.compile(r"11c|c11|18f|f18|15o|o15")
 
-Estimates = dict[str, float]
-"""A setting's value by the name of each job that could estimate it."""
+Estimates = dict[str, dict[str, Any]]
+"""The record of a setting's estimate, by the name of each job that has one."""
 
 
 def with_common_settings(jobs: list[Job], options: BidsOptions, stage: Stage) -> list[Job]:
@@ -47,7 +48,7 @@ def with_common_settings(jobs: list[Job], options: BidsOptions, stage: Stage) ->
         work = partial(_estimate, name)
         for scan, record in each(work, runnable, progress, options, _lose, in_order=False):
             if "Value" in record:
-                estimates[scan] = record["Value"]
+                estimates[scan] = record
                 tell(root, f"{scan}: its own {name} is {record['Value']:.4g}")
             else:
                 tell(root, f"{scan}: it gives no {name}: {record['Error']}")
@@ -61,7 +62,7 @@ def with_stored_settings(jobs: list[Job], options: BidsOptions) -> list[Job]:
         records = {job.name: _stored(name, job) for job in jobs if not job.problem}
         if not all(records.values()):
             return [job.with_common(name, Recorded(None, origin="unknown")) for job in jobs]
-        estimates = {scan: record["Value"] for scan, record in records.items() if "Value" in record}
+        estimates = {scan: record for scan, record in records.items() if "Value" in record}
         jobs = _share(name, jobs, estimates, lambda line: None)
     return jobs
 
@@ -89,10 +90,24 @@ def _estimate(name: str, job: Job) -> tuple[str, dict[str, Any]]:
             scan = scan_for(job.sources, options, quietly)
             built = build_model(job.kind, scan, options.recipe(scan, [job.kind]))
             record["Value"] = built.settings[name].value
+            if name == "tstar":
+                record |= _frame_of(record["Value"], scan.frames)
         except Exception as error:  # one scan's fault must not stop a study
             record["Error"] = cause_of(error)
         write_record(job.root / LOGS / name / job.log.name, record)
         return job.name, record
+
+
+def _frame_of(tstar: float, frames: Frames) -> dict[str, float]:
+    """The start of the first frame that a t* selects, and the mid-time of the one before."""
+    first = int(frames.after(tstar).argmax())
+    before = float(frames.mid[first - 1]) if first else -1.0
+    return {"FrameStart": round(float(frames.start[first]), 3), "MidTimeBefore": before}
+
+
+def _suits(tstar: float, estimate: dict[str, Any]) -> bool:
+    """Whether a t* selects no frame before those of a scan's own estimate."""
+    return bool(tstar > estimate["MidTimeBefore"])
 
 
 def _lose(job: Job) -> tuple[str, dict[str, Any]]:
@@ -122,21 +137,26 @@ def _share(
         say(f"The {name} of {tracer or 'the study'} is {setting}.")
         for job in group:
             origin = setting.origin
-            if name == "tstar" and own.get(job.name, 0) > setting.value:
-                origin += f"; this scan's plot is straight only from {own[job.name]:g} min"
+            if name == "tstar" and job.name in own and not _suits(setting.value, own[job.name]):
+                origin += (
+                    f"; this scan's plot is straight only from {own[job.name]['Value']:.3g} min"
+                )
             shared = job.with_common(name, replace(setting, origin=origin))
             changed[job.name] = replace(shared, tracer=tracer)
     return [changed.get(job.name, job) for job in jobs]
 
 
-def _common_value(name: str, values: list[float], unit: str) -> Recorded:
-    among = f"the study's {len(values)} estimates"
+def _common_value(name: str, estimates: list[dict[str, Any]], unit: str) -> Recorded:
+    """The t* is a frame's start, which selects the same frames where the clocks differ a little."""
     if name == "tstar":
-        value = float(np.quantile(values, _SUITED, method="inverted_cdf"))
-        suited = sum(one <= value for one in values)
-        return Recorded(value, unit, f"common: no earlier than {suited} of {among}")
-    rounded = float(f"{np.median(values):.4g}")  # so that it can be given again as it is printed
-    return Recorded(rounded, unit, f"common: the median of {among}")
+        starts = [one["FrameStart"] for one in estimates]
+        tstar = float(np.quantile(starts, _SUITED, method="inverted_cdf"))
+        suited = sum(_suits(tstar, one) for one in estimates)
+        origin = f"common: it suits {suited} of the study's {len(estimates)} estimates"
+        return Recorded(tstar, unit, origin)
+    median = np.median([one["Value"] for one in estimates])
+    rounded = float(f"{median:.4g}")  # so that it can be given again as it is printed
+    return Recorded(rounded, unit, f"common: the median of the study's {len(estimates)} estimates")
 
 
 def _by_tracer(jobs: list[Job]) -> dict[str, list[Job]]:

@@ -102,7 +102,8 @@ def test_one_tstar_and_one_k2prime_for_the_study(bids, tmp_path):
     scans = load_table(tmp_path / "out/group_scans.tsv")
     np.testing.assert_allclose(numbers(scans["k2prime"]), np.median(own), 1e-3)
     latest = max(json.loads(p.read_text())["Value"] for p in tmp_path.glob("out/logs/tstar/*"))
-    np.testing.assert_allclose(numbers(scans["tstar"]), latest, 1e-5)
+    start = truth.FRAMES.start[np.isclose(truth.FRAMES.mid, latest)]
+    np.testing.assert_allclose(numbers(scans["tstar"]), start[0], atol=1e-3)
     about = json.loads(next(tmp_path.glob("out/sub-01/pet/*.json")).read_text())
     assert about["SettingOrigins"]["k2prime"] == "common: the median of the study's 4 estimates"
     bpnd = numbers(load_table(tmp_path / "out/group_kinpar.tsv")["BPND"])
