@@ -116,8 +116,7 @@ class FitResult(Result):
         joined = len(self.scan.runs) > 1
         return self.names or ResultNames.of(self.scan.path, self.model.label, joined)
 
-    @property
-    def _claim(self) -> Claim:
+    def claim(self) -> Claim:
         return claim_of(self.scan, self._names, self.options)
 
     @property

@@ -107,8 +107,7 @@ class ReleaseResult(Result):
     def _names(self) -> ResultNames:
         return ResultNames.of(self.findings.scan.path, _LABELS[self.options.method])
 
-    @property
-    def _claim(self) -> Claim:
+    def claim(self) -> Claim:
         return claim_of(self.findings.scan, self._names, self.options)
 
     @property

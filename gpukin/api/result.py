@@ -58,7 +58,9 @@ class Result(ABC):
         folder = Path(folder)
         with staged(folder) as hidden:
             self.write(hidden, folder, stage)
-            stale = self._claim.superseded(folder, [one.name for one in hidden.iterdir()])
+            made, claim = {one.name for one in hidden.iterdir()}, self.claim()
+            claim.protect_others(folder, made)
+            stale = claim.stale(folder, made)
         with writing_to(folder):
             for path in stale:
                 path.unlink(missing_ok=True)
@@ -86,11 +88,6 @@ class Result(ABC):
     def _report_name(self) -> str:
         """The name of the report's file, without its extension."""
 
-    @property
-    def _claim(self) -> Claim:
-        """The earlier files that these supersede, beyond those of the same names."""
-        return Claim()
-
     @abstractmethod
     def _files(self) -> ResultFiles:
         """Every file but the report."""
@@ -102,7 +99,7 @@ class Result(ABC):
     def write(self, hidden: Path, folder: Path, stage: Stage = quietly) -> None:
         """Write into `hidden` what is meant for `folder`, for a caller that moves the files."""
         files = self._files()
-        if origin := self._claim.origin:
+        if origin := self.claim().origin:
             checksums = {CHECKSUMS: origin.checksums(folder)}
             files.sidecars = {name: {**one, **checksums} for name, one in files.sidecars.items()}
         with writing_to(folder):
@@ -110,6 +107,10 @@ class Result(ABC):
             if self.options.report:
                 page = self.report(stage)
                 (hidden / f"{self._report_name}.html").write_text(page, encoding="utf-8")
+
+    def claim(self) -> Claim:
+        """Say which files of a folder are this result's, for a caller that moves the files."""
+        return Claim()
 
     def _described(self, about: Mapping[str, Any]) -> dict[str, Any]:
         """A sidecar that also holds the version and the options."""

@@ -63,27 +63,29 @@ class Claim:
     inputs: Collection[Path] = ()
     """The files that were read. One may be an earlier result, such as a mask, and it stays."""
 
-    def superseded(self, folder: Path, made: Collection[str]) -> list[Path]:
-        """The files of an earlier run that the files just `made` leave stale.
+    def protect_others(self, folder: Path, made: Collection[str]) -> None:
+        """Refuse to let files of the names just `made` replace the results of another input."""
+        for name in sorted(made):
+            if self.origin and (rival := self._rival(folder / name)):
+                raise InputError(
+                    f"{folder / name}: these are results of {rival}, which those of "
+                    f"{self.origin.name} would replace. Give each an output folder of its own."
+                )
 
-        Raises
-        ------
-        InputError
-            If those would replace the results of another input.
-        """
+    def stale(self, folder: Path, made: Collection[str]) -> list[Path]:
+        """The files of an earlier run on the same input that are not among those just `made`."""
         read = {stem(one) for one in self.inputs if one.resolve().parent == folder.resolve()}
         claimed = re.compile(rf"({self.names})\.(nii\.gz|tsv|json|html)")
-        stale = []
-        for path in sorted(one for one in folder.iterdir() if claimed.fullmatch(one.name)):
-            rival = self.origin and self.origin.rival_in(folder / f"{stem(path)}.json")
-            if self.origin and rival and path.name in made:
-                raise InputError(
-                    f"{path}: these are results of {rival}, which those of {self.origin.name} "
-                    "would replace. Give each an output folder of its own."
-                )
-            if not (rival or path.name in made or stem(path) in read) and path.is_file():
-                stale.append(path)
-        return stale
+        return [
+            path
+            for path in folder.iterdir()
+            if claimed.fullmatch(path.name) and path.is_file()
+            if not (path.name in made or stem(path) in read or self._rival(path))
+        ]
+
+    def _rival(self, path: Path) -> str | None:
+        sidecar = path.with_name(f"{stem(path)}.json")
+        return self.origin.rival_in(sidecar) if self.origin else None
 
 
 def _digest(data: bytes) -> str:

@@ -6,9 +6,9 @@ the files made, so a job counts as done only while all of those still hold.
 
 import hashlib
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from gpukin.analysis.outliers import summarise_fit
 from gpukin.api.fit_options import FitOptions
 from gpukin.api.fit_result import FitResult, fit_with
 from gpukin.core.errors import GpukinError
+from gpukin.core.options import paths_in
 from gpukin.core.record import Recorded
 from gpukin.core.version import __version__
 from gpukin.io.inheritance import find_blood_sidecars, inherited
@@ -125,6 +126,7 @@ class Job:
         hidden.mkdir(parents=True)
         result = self._fit()
         result.write(hidden, self.root / self.folder)
+        result.claim().protect_others(self.root / self.folder, self._not_mine(hidden))
         made = self._move_into_place(hidden)
         self._note(
             {
@@ -150,6 +152,13 @@ class Job:
         names = ResultNames(f"{self.prefix}_model-{result.model.label}") if self.prefix else None
         return replace(result, findings=replace(result.findings, settings=settings), names=names)
 
+    def _not_mine(self, hidden: Path) -> set[str]:
+        """The names just made, less this scan's own from another of the study's derivatives."""
+        earlier, names = read_record(self.log), {one.name for one in hidden.iterdir()}
+        if earlier.get("FoundIn") == self.found_in:
+            return names
+        return names - {Path(name).name for name in earlier.get("Files", {})}
+
     def _move_into_place(self, hidden: Path) -> dict[str, int]:
         """Gives the size of each file, by its path from the root."""
         made = {
@@ -171,7 +180,7 @@ class Job:
 
     def _inputs(self) -> list[Path]:
         """Every file that can bear on the results."""
-        named = list(_paths_in([self.sources, self.options]))
+        named = list(paths_in([self.sources, self.options]))
         events = [one for run in self.runs for one in inherited(run, "events.tsv")]
         lookups = [one.with_name(f"{stem(one)}.tsv") for one in named if is_image(one)]
         of_blood = [one for path in self.options.blood for one in find_blood_sidecars(path)]
@@ -183,14 +192,3 @@ def cause_of(error: Exception) -> str:
     if isinstance(error, GpukinError | OSError):
         return str(error)
     return f"{type(error).__name__}: {error}"
-
-
-def _paths_in(value: object) -> Iterator[Path]:
-    """The paths anywhere inside a typed value. Text is never taken for one."""
-    if isinstance(value, Path):
-        yield value
-    elif isinstance(value, list | tuple):
-        for one in value:
-            yield from _paths_in(one)
-    elif is_dataclass(value):
-        yield from _paths_in([getattr(value, one.name) for one in fields(value)])

@@ -67,7 +67,7 @@ def files_of_scan(
         found["mask"] = _own_file("mask", options.mask, scan, study, study.image)
         found["mask"] = found["mask"] or study.brain_mask(scan)
     if needs_blood and not options.blood:
-        found["blood"] = tuple(next(filter(None, map(study.blood, runs)), ()))
+        found["blood"] = tuple(dict.fromkeys(path for run in runs for path in study.blood(run)))
         if not found["blood"]:
             raise InputError(f"{scan}: found no *_blood.tsv or *_inputfunction.tsv for it.")
     return sources, FitOptions.among(replace(options, **found))

@@ -156,3 +156,15 @@ def test_a_scheduler_without_workers(bids):
     with LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
         options = "--scheduler", cluster.scheduler_address, "--worker-wait", 1
         assert "had no worker for 1 s" in refused(*bids("participant", *options))
+
+
+def test_another_study_with_the_same_names_does_not_replace_the_first(bids, study, tmp_path):
+    gpukin(*bids("participant"))
+    table = next(tmp_path.glob("out/sub-01/**/*_kinpar.tsv"))
+    before = table.read_bytes()
+    save_sidecar(tmp_path / "other/pet.json", study.frames)
+    save_tacs(tmp_path / "other/sub-01_tacs.tsv", study.frames, study.regions)
+    code, _, errors = run("bids", tmp_path / "other", tmp_path / "out", "participant", *LOGAN)
+    assert code == 1
+    assert "another sub-01_tacs.tsv" in errors
+    assert table.read_bytes() == before
