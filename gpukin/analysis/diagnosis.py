@@ -83,6 +83,7 @@ def train_and_judge(
     with blame(subjects.path):
         groups = np.array(subjects.table.texts("group", "diagnosis"))
         notes = _check_groups(groups)
+        notes += subjects.name_unused(used=[subjects.table.find("group", "diagnosis")])
         if COMBINED in columns:
             raise InputError(f"an image type cannot be named {COMBINED}. Rename the column.")
     train, test = _split(subjects.participants, groups, ensemble.random_state)
@@ -126,6 +127,12 @@ def classify(trained: Trained, subjects: Subjects, name: Path) -> Prediction:
             if header not in columns:
                 raise InputError(f"column {header} must name NIfTI images.")
     return trained.predict(_maps(subjects, headers, grid))
+
+
+def name_unused_by(trained: Trained, subjects: Subjects) -> list[str]:
+    """A note on the columns of a table of new subjects that the classifier does not use."""
+    used = [subjects.table.find(kind) for kind in trained.about["types"]]
+    return subjects.name_unused(used=used, all_images=False)
 
 
 def _checked_images(subjects: Subjects) -> list[str]:

@@ -58,7 +58,9 @@ class BuiltModel:
     """The scan's notes, and one on each check that failed and was accepted."""
 
 
-def build_model(kind: type[Model], scan: Scan, recipe: Recipe) -> BuiltModel:
+def build_model(
+    kind: type[Model], scan: Scan, recipe: Recipe, *, checks: bool = True
+) -> BuiltModel:
     """Make a model for a scan.
 
     The steps are the weights, the input with its delay, and then each of the model's settings in
@@ -73,13 +75,16 @@ def build_model(kind: type[Model], scan: Scan, recipe: Recipe) -> BuiltModel:
         With the reference region or the blood that the model needs.
     recipe : Recipe
         What is not to be estimated.
+    checks : bool
+        Whether to run the checks. Skip them only for part of a scan that has passed them whole.
 
     Returns
     -------
     BuiltModel
     """
     examination = Examination(scan, recipe.accept)
-    examination.before_building(kind)
+    if checks:
+        examination.before_building(kind)
     weights, record = choose_weights(scan, recipe.weights, kind.default_weights)
     records = {"weights": recipe.records.get("weights", record)}
     arguments: dict[str, Any] = {"frames": scan.frames, "weights": weights}
@@ -105,7 +110,8 @@ def build_model(kind: type[Model], scan: Scan, recipe: Recipe) -> BuiltModel:
             elif declared.required:
                 raise InputError(f"{kind.label} needs a value for {name}. {declared.about}")
         model = kind(**arguments)
-    examination.after_building(model)
+    if checks:
+        examination.after_building(model)
     records |= model.resolved_settings()
     if examination.accepted:
         records["accepted"] = Recorded(", ".join(examination.accepted))

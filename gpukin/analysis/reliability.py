@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,14 +10,22 @@ import numpy as np
 from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError, blame
 from gpukin.core.progress import Stage, quietly
+from gpukin.core.status import Status, count_statuses
+from gpukin.io.names import ResultNames
 from gpukin.io.nifti import Image, ImageSource
-from gpukin.io.subjects import PARTICIPANT, SESSION, Subjects
-from gpukin.io.table import by_column
+from gpukin.io.outcome_table import OutcomeTable
+from gpukin.io.subjects import SESSION, Subjects
+from gpukin.io.table import by_column, canonical
 from gpukin.io.volumes import read_labels, read_map
 from gpukin.retest.metrics import METRICS, retest_metrics
-from gpukin.retest.pairing import ScanKey, pair_sessions
+from gpukin.retest.pairing import pair_sessions
 
-_REGION = ("name", "region")
+FLAGGED = {
+    "flagged": "Pairs that are left out, as the status of either fit is not ok",
+    "flagged_share": "The share of the fits whose status is not ok, from 0 to 1",
+}
+"""The columns that a table of regions has besides the metrics."""
+_MOST_NAMED = 10  # regions in one note
 
 
 @dataclass(frozen=True)
@@ -51,7 +60,8 @@ def measure_reliability(
     ----------
     subjects : Subjects
         A row for each participant, session and region, with a column for each outcome; or a row
-        for each participant and session, with a column of maps for each outcome.
+        for each participant and session, with a column of maps for each outcome. Fits whose
+        `status` is not ok are left out.
     sessions : sequence of str
         As for `pair_sessions`.
     mask : path or Image, optional
@@ -64,63 +74,130 @@ def measure_reliability(
     RegionalReliability or VoxelReliability
     """
     with blame(subjects.path):
-        scans = list(zip(subjects.participants, subjects.sessions, strict=True))
-        if subjects.images:
-            subjects.require_once(scans, "the same participant and session")
-        pairs, notes = pair_sessions(scans, sessions)
         if not subjects.images:
-            return _of_regions(subjects, scans, pairs, notes)
+            return _of_regions(OutcomeTable.of(subjects), sessions)
+        scans = list(zip(subjects.participants, subjects.sessions, strict=True))
+        subjects.require_once(scans, "the same participant and session")
+        pairs, notes = pair_sessions(scans, sessions)
+        columns = dict(subjects.images)
+        status = next((columns.pop(one) for one in [*columns] if canonical(one) == "status"), None)
+        if not columns:
+            raise InputError("there is no column of maps. Add one for each outcome, such as VT.")
+        notes += subjects.name_unused(used=[subjects.table.find(*SESSION)])
     rows = np.array([[scans.index(scan) for scan in pair] for pair in pairs]).T
-    grid = Image.of(next(iter(subjects.images.values()))[0])
+    grid = Image.of(next(iter(columns.values()))[0])
     voxels = read_labels(mask, grid) > 0 if mask else None
-    maps = {
-        outcome: _of_maps(outcome, sources, rows, grid, voxels, stage)
-        for outcome, sources in subjects.images.items()
-    }
+    maps = {}
+    for outcome, sources in columns.items():
+        inside, values = _read_maps(outcome, sources, rows, grid, voxels, stage)
+        beside = [_status_beside(source) for source in sources]
+        notes += _leave_out_flagged(outcome, values, status or beside, rows, grid, inside)
+        maps[outcome] = inside, _metrics_of_voxels(values)
     return VoxelReliability(grid, maps, len(pairs), notes)
 
 
-def _of_regions(
-    subjects: Subjects, scans: list[ScanKey], pairs: list[tuple[ScanKey, ScanKey]], notes: list[str]
-) -> RegionalReliability:
-    table = subjects.table
-    regions = table.texts(*_REGION)
-    keys = [(*scan, region) for scan, region in zip(scans, regions, strict=True)]
-    subjects.require_once(keys, "the same participant, session and name")
-    identifiers = {table.require(*names) for names in (PARTICIPANT, SESSION, _REGION)}
-    outcomes = [
-        one for one in table.columns if one not in identifiers and not table.holds_words(one)
-    ]
-    if not outcomes:
-        raise InputError("there is no column of numbers. Add one for each outcome, such as VT.")
+def _of_regions(table: OutcomeTable, sessions: Sequence[str]) -> RegionalReliability:
+    pairs, notes = pair_sessions(table.scans, sessions)
+    keys = [tuple(region.values()) for region in table.regions]
+    regions = dict(zip(keys, table.regions, strict=True))
+    row_of = {key: row for row, key in enumerate(zip(table.scans, keys, strict=True))}
+    missing = len(keys)  # the row that is appended to each column
+    rows = np.array(
+        [[[row_of.get((scan, key), missing) for key in regions] for scan in pair] for pair in pairs]
+    ).swapaxes(0, 1)
+    present = rows != missing
+    status = np.append(table.status, Status.OK)[rows]
+    flagged = status != Status.OK
+    given = {one: np.append(column, np.nan)[rows] for one, column in table.outcomes.items()}
+    values = {one: np.where(flagged, np.nan, own) for one, own in given.items()}
+    metrics = {outcome: retest_metrics(*own) for outcome, own in values.items()}
+    counts = {
+        "flagged": (flagged.any(axis=0) & present.all(axis=0)).sum(axis=0),
+        "flagged_share": flagged.sum(axis=(0, 1)) / np.maximum(present.sum(axis=(0, 1)), 1),
+    }
 
-    names, row_of = list(dict.fromkeys(regions)), {key: row for row, key in enumerate(keys)}
-    missing = len(keys)  # the row of the NaN that is appended to each column
-    rows = [
-        [[row_of.get((*scan, name), missing) for name in names] for scan in pair] for pair in pairs
-    ]
-    values = {one: np.append(table.numbers(one), np.nan)[rows].swapaxes(0, 1) for one in outcomes}
-    metrics = {outcome: retest_metrics(*values[outcome]) for outcome in outcomes}
+    analyses = np.array([", ".join(key[:-1]) for key in regions])
+    outcomes_of = {}
+    for analysis in dict.fromkeys(analyses.tolist()):
+        own = analyses == analysis
+        outcomes_of[analysis] = [one for one in given if np.isfinite(given[one][..., own]).any()]
+        if flagged[..., own].any():
+            fits = status[..., own][present[..., own]]
+            notes.append(_note_on_flagged(analysis, fits, counts["flagged"][own].sum()))
     found: list[dict[str, Any]] = [
-        {"name": name, "outcome": outcome}
-        | {metric: one[i].item() for metric, one in metrics[outcome].items()}
-        for i, name in enumerate(names)
-        for outcome in outcomes
+        region
+        | {"outcome": outcome}
+        | {name: one[i].item() for name, one in (metrics[outcome] | counts).items()}
+        for i, region in enumerate(regions.values())
+        for outcome in outcomes_of[analyses[i]]
     ]
-    if lacking := list(dict.fromkeys(row["name"] for row in found if row["n"] < len(pairs))):
-        notes = [*notes, f"Some subjects lack a value in {', '.join(lacking[:10])}: see column n."]
-    return RegionalReliability(values, by_column(found), len(pairs), notes)
+    if not found:
+        raise InputError("no paired scan has a value. Check the sessions and the outcomes.")
+    incomplete = (row["name"] for row in found if row["n"] + row["flagged"] < len(pairs))
+    if lacking := list(dict.fromkeys(incomplete))[:_MOST_NAMED]:
+        notes.append(f"Some subjects lack a value in {', '.join(lacking)}: see column n.")
+    return RegionalReliability(values, by_column(found), len(pairs), [*table.notes, *notes])
 
 
-def _of_maps(
+def _note_on_flagged(analysis: str, statuses: Array, pairs: int) -> str:
+    flagged = statuses[statuses != Status.OK]
+    kinds = ", ".join(f"{count} {one.label}" for one, count in count_statuses(flagged).items())
+    return (
+        f"{analysis and f'{analysis}: '}{flagged.size} of {statuses.size} fits "
+        f"({flagged.size / statuses.size:.1%}) are flagged ({kinds}), which leaves out {pairs} "
+        f"{'pair' if pairs == 1 else 'pairs'}: see column flagged."
+    )
+
+
+def _status_beside(source: ImageSource) -> Path | None:
+    """The map of statuses that a fit saved with this map, if it is still there."""
+    path = source if isinstance(source, Path) else source.path
+    prefix, is_result, _ = path.name.partition("_meas-")
+    status = path.with_name(f"{ResultNames(prefix).status}.nii.gz")
+    return status if is_result and status.is_file() else None
+
+
+def _leave_out_flagged(
+    outcome: str,
+    values: Array,
+    statuses: Sequence[ImageSource | None],
+    rows: Array,
+    grid: Image,
+    mask: Array,
+) -> list[str]:
+    """Set the flagged voxels among `values` to NaN, and give notes on how many those are."""
+    fitted, unknown = np.count_nonzero(np.isfinite(values)), 0
+    for index, row in np.ndenumerate(rows):
+        if status := statuses[row]:
+            values[index][np.nan_to_num(read_map(status, grid)[mask]) != Status.OK] = np.nan
+        else:
+            unknown += 1
+    notes = []
+    if flagged := fitted - np.count_nonzero(np.isfinite(values)):
+        notes.append(
+            f"{outcome}: {flagged:,} of {fitted:,} fits ({flagged / fitted:.1%}) are flagged, and "
+            "their pairs are left out."
+        )
+    if unknown:
+        notes.append(
+            f"{outcome}: {unknown} of {rows.size} maps have no map of statuses, so all their "
+            "voxels count. A column status can name those maps."
+        )
+    return notes
+
+
+def _read_maps(
     outcome: str,
     sources: list[ImageSource],
     rows: Array,
     grid: Image,
     mask: Array | None,
     stage: Stage,
-) -> tuple[Array, dict[str, Array]]:
-    """`rows` is (2, subjects): the places among `sources` of the tests and of the retests."""
+) -> tuple[Array, Array]:
+    """The mask, and its voxels' values as (2, subjects, voxels).
+
+    `rows` is (2, subjects): the places among `sources` of the tests and of the retests.
+    """
     progress = stage(f"Reading {outcome}", rows.size)
     if mask is None:
         present = (np.nan_to_num(read_map(sources[row], grid)) != 0 for row in rows[0])
@@ -133,7 +210,9 @@ def _of_maps(
         if progress:
             progress(1)
     values[values == 0] = np.nan  # as other tools fill what they did not fit
+    return mask, values
+
+
+def _metrics_of_voxels(values: Array) -> dict[str, Array]:
     parts = [retest_metrics(*values[..., span]) for span in spans(values.shape[-1], 1 << 15)]
-    return mask, {
-        name: np.concatenate([one[name] for one in parts], dtype=float) for name in METRICS
-    }
+    return {name: np.concatenate([one[name] for one in parts], dtype=float) for name in METRICS}

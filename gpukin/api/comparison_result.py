@@ -10,7 +10,7 @@ from gpukin.analysis.model_building import Recipe
 from gpukin.analysis.model_comparison import OUTCOMES, ComparisonFindings, compare_on_retest
 from gpukin.api.fit_options import FitOptions, applicable
 from gpukin.api.result import Result, as_columns, pick
-from gpukin.api.scan_input import read_keywords, scan_for
+from gpukin.api.scan_input import check_small_files, read_keywords, scan_for
 from gpukin.core.errors import InputError
 from gpukin.core.options import convert, option
 from gpukin.core.progress import Stage, quietly
@@ -19,7 +19,7 @@ from gpukin.io.results import ResultFiles
 from gpukin.io.table import by_column
 from gpukin.models.model import Model
 from gpukin.models.registry import MODELS, find_model
-from gpukin.retest.pairing import ScanKey
+from gpukin.retest.pairing import ScanKey, pair_sessions
 from gpukin.scan.contents import Scan
 
 _PAPERS = ("1tc", "2tc", "1tcni", "2tcni", "lega", "basis-pursuit")
@@ -153,10 +153,15 @@ def compare_with(
     kinds = options.kinds
     check_backend(options.backend)
 
-    def load(key: ScanKey) -> tuple[Scan, Recipe]:
-        given, own = scan_and_options(key)
+    pairs, _ = pair_sessions(keys, options.session)
+    inputs = {key: scan_and_options(key) for pair in pairs for key in pair}
+    for given, own in inputs.values():
         for kind in kinds.values():
             applicable(kind, own)
+        check_small_files(given, own)
+
+    def load(key: ScanKey) -> tuple[Scan, Recipe]:
+        given, own = inputs[key]
         scan = scan_for(given, own, quietly)
         return scan, own.recipe(scan, kinds.values())
 

@@ -12,6 +12,7 @@ from gpukin.analysis.model_building import Recipe
 from gpukin.api.run_options import RunOptions
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame, suggest
+from gpukin.core.frames import Frames
 from gpukin.core.options import Option, convert, file_in, flag, intervals, option, options_of
 from gpukin.core.record import Recorded
 from gpukin.forward.blocks import Blocks
@@ -64,7 +65,7 @@ class ModelOptions(RunOptions, ScanOptions):
     """What `fit` and `release` share. The settings that their models declare are options too."""
 
     reference: Region | None = option(
-        "A mask image, a one-region table, a column, or labels.",
+        "A mask image, a one-region table, columns, or labels.",
         "X",
         read=read_region,
         serves="reference",
@@ -130,7 +131,7 @@ class ModelOptions(RunOptions, ScanOptions):
         return super().values() | dict(self.settings)
 
     @property
-    def regions(self) -> list[Region]:
+    def named_regions(self) -> list[Region]:
         """The regions whose curves will be needed."""
         return [self.reference] if self.reference else []
 
@@ -142,13 +143,22 @@ class ModelOptions(RunOptions, ScanOptions):
         """The scan with the curves of those regions."""
         return scan.with_regions(self.reference, None)
 
+    def weights_for(self, frames: Frames) -> str | Array | None:
+        """The name of a scheme, or else the checked weight of each of a scan's frames."""
+        if isinstance(self.weights, Path):
+            values = read_weights(self.weights)
+            with blame(self.weights):
+                return frame_weights(frames, values)
+        if self.weights is None or isinstance(self.weights, str):
+            return self.weights
+        return frame_weights(frames, self.weights)
+
     def recipe(self, scan: Scan, kinds: Iterable[type[Model]]) -> Recipe:
         """What these options decide for these models of one scan, with the files they name read."""
-        settings, records, weights = dict(self.settings), {}, self.weights
-        if isinstance(weights, Path):
-            records["weights"], values = Recorded(weights.name), read_weights(weights)
-            with blame(weights):
-                weights = frame_weights(scan.all_frames, values)
+        settings, records = dict(self.settings), {}
+        weights = self.weights_for(scan.all_frames)
+        if isinstance(self.weights, Path):
+            records["weights"] = Recorded(self.weights.name)
         if any("task" in kind.settings() for kind in kinds):
             settings["task"], records["task"] = self._blocks(scan)
         if isinstance(self.responses, Path):
@@ -198,7 +208,7 @@ class FitOptions(BloodOptions, ModelOptions):
             raise InputError("give --tstar or --last-frames, not both.")
 
     @property
-    def regions(self) -> list[Region]:
+    def named_regions(self) -> list[Region]:
         return [region for region in (self.reference, self.high_binding) if region]
 
     @property

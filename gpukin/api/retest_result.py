@@ -3,7 +3,12 @@
 from dataclasses import dataclass
 from typing import Any
 
-from gpukin.analysis.reliability import RegionalReliability, VoxelReliability, measure_reliability
+from gpukin.analysis.reliability import (
+    FLAGGED,
+    RegionalReliability,
+    VoxelReliability,
+    measure_reliability,
+)
 from gpukin.api.result import Result, as_columns, pick
 from gpukin.api.run_options import RunOptions
 from gpukin.core.errors import InputError
@@ -78,7 +83,8 @@ class RetestResult(Result):
 
     def _files(self) -> ResultFiles:
         found = self.findings
-        about: dict[str, Any] = {name: {"Description": text} for name, text in METRICS.items()}
+        meanings = METRICS | FLAGGED if isinstance(found, RegionalReliability) else METRICS
+        about: dict[str, Any] = {name: {"Description": text} for name, text in meanings.items()}
         files = ResultFiles(sidecars={"retest": self._described(about | {"Notes": found.notes})})
         if isinstance(found, RegionalReliability):
             files.tables["retest"] = found.table
@@ -99,6 +105,7 @@ def retest_reliability(table: Any, **options: Any) -> RetestResult:
     table : path, or mapping of columns such as a pandas.DataFrame
         The columns `participant_id` and `session_id`. Then either `name` and a column of numbers
         for each outcome; or a column of maps for each outcome, as paths or nibabel images.
+        Fits whose `status` is not ok are left out. A study's `group_kinpar.tsv` is such a table.
     **options
         The options of `gpukin retest`: `session`, `mask` and `report`.
 

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from gpukin.api.fit_options import ModelOptions
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
@@ -13,9 +15,9 @@ from gpukin.io.nifti import Image
 from gpukin.io.volumes import require_same_grid
 from gpukin.scan.contents import Scan
 from gpukin.scan.load_options import LoadOptions
-from gpukin.scan.loading import read_scan, reread_scan, sources_of
+from gpukin.scan.loading import read_scan, read_small_files, reread_scan, sources_of
 from gpukin.scan.references import ByMask, ByName
-from gpukin.scan.runs import Source
+from gpukin.scan.runs import Source, joined_frames
 
 
 def read_keywords(
@@ -34,12 +36,28 @@ def scan_for(
 
     `given` is a Scan, a list of Sources, or what `load_scan` takes.
     """
-    loading = LoadOptions.among(options)
+    loading, regions = LoadOptions.among(options), options.named_regions
     if isinstance(given, Scan):
-        scan = reread_scan(given, loading, options.regions, stage, selection)
+        scan = reread_scan(given, loading, regions, stage, selection)
     else:
-        scan = read_scan(_sources(given, loading), loading, options.regions, stage, selection)
+        scan = read_scan(_sources(given, loading), loading, regions, stage, selection)
+    weights = options.weights_for(scan.all_frames)
+    if isinstance(weights, np.ndarray) and not weights.all():
+        scan = scan.with_unweighted(weights == 0)
+    elif scan.unweighted:
+        scan = replace(scan, unweighted=())
     return options.with_regions(scan)
+
+
+def check_small_files(given: Any, options: ModelOptions) -> None:
+    """Refuse what `scan_for` would, as far as that shows without reading any voxels."""
+    if isinstance(given, Scan):
+        frames = given.all_frames
+    else:
+        loading = LoadOptions.among(options)
+        runs, *_ = read_small_files(_sources(given, loading), loading, options.named_regions)
+        frames = joined_frames(runs)
+    options.weights_for(frames)
 
 
 def rest_for(scan: Scan, options: ModelOptions, stage: Stage) -> Scan | None:

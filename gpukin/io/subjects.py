@@ -1,8 +1,9 @@
 """Tables with a row for each participant or session, whose cells may name images."""
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
+from difflib import SequenceMatcher
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,10 +11,11 @@ from typing import Any
 from gpukin.core.errors import InputError, blame
 from gpukin.io.names import is_image
 from gpukin.io.nifti import Image, ImageSource
-from gpukin.io.table import Table, read_table
+from gpukin.io.table import Table, canonical, read_table
 
 PARTICIPANT = ("participant_id", "participant", "subject_id", "subject")
 SESSION = ("session_id", "session")
+_ALIKE = 0.7  # the share of letters in common: one slip in a word of four letters leaves 0.75
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,34 @@ class Subjects:
                     "Remove one."
                 )
 
+    def name_unused(
+        self, *optional: str, used: Collection[str | None] = (), all_images: bool = True
+    ) -> list[str]:
+        """Give a note that names the columns which a command does not use, if there are any.
+
+        Parameters
+        ----------
+        *optional : str
+            The columns that change the result if they are there, such as `group`. If one is
+            absent and an unused column looks like it, the table is refused.
+        used : collection of str
+            The headers of the other columns that are used, besides the participant's.
+        all_images : bool
+            Whether every column of images is used.
+        """
+        known = {*used, self.table.find(*PARTICIPANT), *map(self.table.find, optional)}
+        known.update(self.images if all_images else ())
+        headers = [*self.table.columns, *self.given_images]
+        unused = [header for header in headers if header not in known]
+        for name in optional:
+            alike = [header for header in unused if _looks_like(header, name)]
+            if alike and not self.table.find(name):
+                raise InputError(
+                    f"column {alike[0]} is not known, but looks like {name}. Rename it to {name} "
+                    "if it is meant so, and else remove it."
+                )
+        return [f"These columns are not used: {', '.join(unused)}."] if unused else []
+
     def _paths(self, header: str) -> list[ImageSource]:
         paths = []
         for row, cell in enumerate(self.table.texts(header)):
@@ -87,6 +117,12 @@ class Subjects:
             paths.append(path)
         self.require_once([path.resolve() for path in paths], f"the same {header} image")
         return list(paths)
+
+
+def _looks_like(header: str, name: str) -> bool:
+    """Whether a header is the name with a slip in it, or with something added."""
+    written = canonical(header)
+    return name in written or SequenceMatcher(None, written, name).ratio() >= _ALIKE
 
 
 def _text(cell: object) -> str:

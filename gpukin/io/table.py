@@ -84,6 +84,11 @@ class Table:
         cells = {cell.lower() for cell in self.columns[header]} - _MISSING
         return bool(cells) and not any(re.search(r"\d|^#|inf", cell) for cell in cells)
 
+    def holds_numbers(self, header: str) -> bool:
+        """Whether any cell of a column is a number."""
+        cells = (cell.replace("\N{MINUS SIGN}", "-") for cell in self.columns[header])
+        return any(_NUMBER.fullmatch(cell.replace(",", ".")) for cell in cells)
+
     def at(self, row: int, header: str) -> str:
         return f"line {self.lines[row]}, column {header}"
 

@@ -34,7 +34,8 @@ def _outcome(
     section = Section(
         name,
         "Medians over subjects and regions. The first table ranks the models at the full length, 1 "
-        "being best. The second gives the shortest stable scan in minutes: from it on, the ratio "
+        "being best. Flagged fits are left out of the medians, and count as the worst in the "
+        "ranks. The second gives the shortest stable scan in minutes: from it on, the ratio "
         "to the full scan averages 95 to 105%, with a standard deviation under 10%.",
     )
     for metric, values in found.summary.items():
@@ -50,6 +51,8 @@ def _outcome(
         key: np.array([f"{r:g}".replace("nan", "") for r in rank[:, 0]])
         for key, rank in found.ranks.items()
     }
+    ranks["Flagged"] = np.array([f"{share:.1%}" for share in found.flagged_share[:, 0]])
+    ranks["Flagged"][np.isnan(found.flagged_share[:, 0])] = ""
     section.tables.append(Grid.of(by_column(list(rows_of({"Model": list(models)}, ranks)))))
     shortest = np.array([*(f"{length:.4g}" for length in lengths), "n/a"])[found.shortest_stable]
     section.tables.append(

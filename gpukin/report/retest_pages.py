@@ -1,6 +1,6 @@
 """What the reports of test-retest metrics show."""
 
-from gpukin.analysis.reliability import RegionalReliability, VoxelReliability
+from gpukin.analysis.reliability import FLAGGED, RegionalReliability, VoxelReliability
 from gpukin.report import curve_plots as figures
 from gpukin.report.page import Grid, Picture, Section, render
 from gpukin.report.slices import ABOUT_SLICES, Slicer
@@ -15,12 +15,12 @@ def regions_page(found: RegionalReliability) -> str:
         )
         for name, (test, retest) in list(found.values.items())[:9]
     ]
-    about = ". ".join(f"{name}: {text}" for name, text in METRICS.items()) + "."
+    about = ". ".join(f"{name}: {text}" for name, text in (METRICS | FLAGGED).items()) + "."
     sections = [
         Section("Sessions", pictures=pictures),
         Section("Metrics", about, tables=[Grid.of(found.table)]),
     ]
-    return render("Test-retest", [], [], sections)
+    return render("Test-retest", [], found.notes, sections)
 
 
 def maps_page(found: VoxelReliability) -> str:
@@ -32,4 +32,4 @@ def maps_page(found: VoxelReliability) -> str:
             for name in ("ICC", "PD", "WSMSS", "Var")
         ]
         sections.append(Section(outcome, ABOUT_SLICES, pictures))
-    return render("Voxelwise test-retest", [], [], sections)
+    return render("Voxelwise test-retest", [], found.notes, sections)

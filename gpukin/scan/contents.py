@@ -1,21 +1,24 @@
 """One scan in memory, whether it came from an image or from a table."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import Array, to_host
 from gpukin.core.errors import InputError, blame
 from gpukin.core.frames import Frames
 from gpukin.core.record import Recorded
 from gpukin.forward.weights import per_frame
 from gpukin.io.sidecar import Sidecar
 from gpukin.models.mean_curves import high_binding_curve, mean_curve
+from gpukin.scan.bridging import bridged
 from gpukin.scan.load_options import LoadOptions
+from gpukin.scan.merging import ColumnAverager, Merges
 from gpukin.scan.references import ByMask, ByName, ByTable, Region
-from gpukin.scan.regions import Regions, index_of
+from gpukin.scan.regions import Regions
 from gpukin.scan.runs import Run, joined_frames, runs_within
 from gpukin.scan.scan_blood import ScanBlood
 from gpukin.scan.voxels import Voxels
@@ -31,6 +34,9 @@ class NamedCurve:
 
     region: Region
     values: Array
+    note: str = ""
+    """How several columns were weighted."""
+    bridged_frames: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,6 +66,11 @@ class Scan:
     blood: ScanBlood | None = None
     reference: NamedCurve | None = None
     named_high_binding: NamedCurve | None = None
+    merges: Merges = field(default_factory=Merges)
+    unweighted: tuple[int, ...] = ()
+    """The frames of weight 0, among those of all the runs."""
+    bridged_frames: tuple[int, ...] = ()
+    """Those of them in which a voxel or a region had no value."""
 
     def __repr__(self) -> str:
         parts = [self.path.name, repr(self.frames)]
@@ -95,11 +106,18 @@ class Scan:
         assert source is not None
         return source.curves
 
+    @property
+    def _unmerged_curves(self) -> Array:
+        """Estimates from the whole scan rest on these, so merging regions changes no other's."""
+        if self.regions and not self.voxels:
+            return self.curves[: len(self.curves) - self.regions.merged]
+        return self.curves
+
     @cached_property
     def mean(self) -> Array:
         """The mean of `curves`."""
         with blame(self.path):
-            return mean_curve(self.frames, self.curves)
+            return mean_curve(self.frames, self._unmerged_curves)
 
     @cached_property
     def high_binding(self) -> Array:
@@ -107,7 +125,7 @@ class Scan:
         if self.named_high_binding:
             return self.named_high_binding.values
         with blame(self.path):
-            return high_binding_curve(self.frames, self.curves)
+            return high_binding_curve(self.frames, self._unmerged_curves)
 
     @property
     def high_binding_source(self) -> str:
@@ -127,8 +145,8 @@ class Scan:
         names = {"input": self.path.name}
         names |= {f"run {i}": run.path.name for i, run in enumerate(self.runs[1:], 2)}
         names["sidecar"] = ", ".join(path.name for path in self.sidecar.paths) or "none"
-        for role, source in (("mask", self.options.mask), ("labels", self.options.labels)):
-            if source:
+        for role in ("mask", "labels", "regions", "volumes"):
+            if source := getattr(self.options, role):
                 names[role] = source.name
         if self.blood:
             names["blood"] = ", ".join(path.name for path in self.options.blood)
@@ -153,7 +171,45 @@ class Scan:
             notes.append(
                 f"The frames in the window span {frames.start[0]:g} to {frames.end[-1]:g} min."
             )
-        return [*notes, *(self.blood.notes if self.blood else ())]
+        return [*notes, *self._notes_on_curves(), *(self.blood.notes if self.blood else ())]
+
+    def _notes_on_curves(self) -> list[str]:
+        named = [one for one in (self.reference, self.named_high_binding) if one]
+        notes = [*(self.regions.notes if self.regions else ()), *(one.note for one in named)]
+        if filled := sorted(set(self.bridged_frames).union(*(one.bridged_frames for one in named))):
+            listed = ", ".join(str(frame + 1) for frame in filled)
+            notes.append(f"Missing values in frames of weight 0 are bridged by lines: {listed}.")
+        return list(dict.fromkeys(filter(None, notes)))
+
+    def with_unweighted(self, unweighted: Array) -> "Scan":
+        """The scan with values where it lacks them in the frames of weight 0, marked among all."""
+        scan = replace(self, unweighted=tuple(np.flatnonzero(unweighted).tolist()))
+        voxels, regions = self.voxels, self.regions
+        filled: tuple[int, ...] = ()
+        with blame(self.path):
+            if voxels:
+                curves, filled = scan._bridged(voxels.curves)
+                outer_curves, outer_filled = scan._bridged(voxels.outer_curves)
+                voxels = replace(voxels, curves=curves, outer_curves=outer_curves)
+                filled += outer_filled
+            if regions:
+                curves, regions_filled = scan._bridged(regions.curves)
+                regions = replace(regions, curves=curves)
+                filled += regions_filled
+        if voxels and filled and (labelled := voxels.regions()):
+            merged = [voxels.mask_of(one) for one in self.merges.regions]
+            means = [voxels.mean_over(mask, self.runs, self.window) for mask in merged]
+            regions = regions and replace(regions, curves=np.vstack([labelled.curves, *means]))
+        return replace(scan, voxels=voxels, regions=regions, bridged_frames=filled)
+
+    def _bridged(self, curves: Array) -> tuple[Array, tuple[int, ...]]:
+        """The curves after `bridged`, and the frames that gained a value."""
+        frames = np.arange(self.window.start, self.window.stop)
+        filled = bridged(self.frames, curves, np.isin(frames, self.unweighted))
+        if filled is curves:
+            return curves, ()
+        gained = (np.isfinite(filled) & ~np.isfinite(curves)).any(axis=0)
+        return filled, tuple(frames[gained].tolist())
 
     def cropped(self, window: tuple[float, float]) -> "Scan":
         """The scan with only the frames whose mid-time lies between these minutes."""
@@ -186,28 +242,38 @@ class Scan:
     def _named(self, role: str, region: Region | None) -> NamedCurve | None:
         if region is None:
             return None
+        region = self.merges.resolved(region)
         with blame(role):
-            values = self._curve_of(region)
-        missing = ~np.isfinite(values)
-        if missing.any():
-            frame = self.window.start + missing.argmax() + 1
-            raise InputError(f"{role} {region.name}: frame {frame} has no value. Fill it in.")
-        return NamedCurve(region, values)
+            if isinstance(region, ByName) and self.regions and not self.voxels:
+                with blame(self.path):
+                    averager = ColumnAverager(self.regions, self.path, self.options.volumes)
+                    measured, note = averager.mean(region)
+            else:
+                measured, note = self._curve_of(region), ""
+            (values,), filled = self._bridged(measured[None])
+        missing = self.window.start + np.flatnonzero(~np.isfinite(values))
+        if missing.size:
+            frame = min(missing, key=lambda one: one in self.unweighted) + 1
+            raise InputError(
+                f"{role} {region.name}: frame {frame} has no value. Fill it in, or give it "
+                "weight 0 with --weights."
+            )
+        return NamedCurve(region, values, note, filled)
 
     def _curve_of(self, region: Region) -> Array:
         if isinstance(region, ByTable):
             return region.curve(self.runs)[self.window]
         if not isinstance(region, ByName | ByMask):
-            return per_frame(self.all_frames, region.values, "the curve")[self.window]
+            return self._given_curve(region.values)[self.window]
         if self.voxels:
             return self.voxels.mean_over(self.voxels.mask_of(region), self.runs, self.window)
-        if isinstance(region, ByMask):
-            raise InputError(
-                f"{region.name} is for an image, but {self.path} is a table of curves."
-            )
-        assert self.regions
-        with blame(self.path):
-            return np.asarray(self.regions.curves[index_of(region.name, self.regions.names)])
+        raise InputError(f"{region.name} is for an image, but {self.path} is a table of curves.")
+
+    def _given_curve(self, values: Any) -> Array:
+        """Values from Python for all the frames, of which only those of weight 0 may be missing."""
+        if not self.unweighted or np.shape(values) != (len(self.all_frames),):
+            return per_frame(self.all_frames, values, "the curve")
+        return np.array(to_host(values), dtype=float)
 
     def _require_same_units(self, reference: NamedCurve) -> None:
         limit = _APART_EARLY if self.frames.has_uptake else _APART_LATE

@@ -17,7 +17,7 @@ def _sidecars(given: Any, folder: Path) -> tuple[Path | Mapping[str, Any], ...]:
 
 @dataclass(frozen=True)
 class ScanOptions(Options):
-    """Which frames and voxels of a scan are read."""
+    """Which frames, voxels and regions of a scan are read."""
 
     sidecar: tuple[Path | Mapping[str, Any], ...] = option(
         "The frame times. Default: found by the scan's BIDS name.",
@@ -31,6 +31,12 @@ class ScanOptions(Options):
     )
     labels: ImageSource | None = option(
         "A label image, whose regions are fitted or named.", "DSEG", read=image_source
+    )
+    regions: Path | None = option(
+        "Merged regions to fit as well: a table with the columns name and members.", "TSV"
+    )
+    volumes: Path | None = option(
+        "The volumes by which columns are merged. Default: the table's *_morph.tsv.", "TSV"
     )
     window: tuple[float, float] | None = option("Use only these minutes.", "A:B")
 

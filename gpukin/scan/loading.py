@@ -11,12 +11,14 @@ from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
 from gpukin.core.progress import Stage, quietly
 from gpukin.io.nifti import Image, image_source
+from gpukin.io.region_tables import read_volumes
 from gpukin.io.tacs import TacTable
 from gpukin.io.volumes import read_labels
 from gpukin.scan.blood_options import BloodOptions
 from gpukin.scan.contents import Scan
 from gpukin.scan.labels import Labels
 from gpukin.scan.load_options import LoadOptions, ScanOptions
+from gpukin.scan.merging import ColumnAverager, Merges, with_merged
 from gpukin.scan.references import ByMask, ByName, ByTable, Region
 from gpukin.scan.regions import Regions
 from gpukin.scan.runs import Run, Source, join_runs, joined_frames
@@ -29,6 +31,8 @@ def load_scan(
     *,
     labels: Any = None,
     mask: Any = None,
+    regions: Any = None,
+    volumes: Any = None,
     blood: Any = None,
     sidecar: Any = None,
     window: tuple[float, float] | None = None,
@@ -49,6 +53,12 @@ def load_scan(
         beside its file, and are otherwise the labels' numbers.
     mask : path or nibabel image, optional
         The voxels to fit. By default they are those of the head; see `head_mask`.
+    regions : path, optional
+        A table that defines merged regions, with the columns `name` and `members`. The members
+        are columns of the table of curves, or labels, joined by commas.
+    volumes : path, optional
+        A table with the columns `name` and `volume`, by which columns of curves are weighted
+        when they are merged. By default it is PETPrep's `*_morph.tsv`, found by its BIDS name.
     blood : path or list of paths, optional
         The files of blood samples.
     sidecar : path or mapping, or a list of them, optional
@@ -76,6 +86,7 @@ def load_scan(
     """
     given = {
         **{"labels": labels, "mask": mask, "sidecar": sidecar, "window": window},
+        **{"regions": regions, "volumes": volumes},
         **{"blood": blood, "blood_units": blood_units, "dispersion": dispersion},
         **{"parent_fit": parent_fit, "ratio_fit": ratio_fit, "input_fit": input_fit},
     }
@@ -103,6 +114,20 @@ def read_scan(
     The voxels of `regions` are read in the same pass, as they will be asked for. A flat
     `selection` of an image's voxels takes the place of the options' mask.
     """
+    runs, window, blood, merges = read_small_files(sources, options, regions)
+    if isinstance(runs[0].contents, Image):
+        resolved = [merges.resolved(region) for region in regions]
+        voxels = _read_image(runs, window, options, resolved, stage, selection)
+        scan = Scan(runs, options, window, voxels, voxels.regions(), merges=merges)
+    else:
+        scan = Scan(runs, options, window, None, _read_tables(runs, window, options), merges=merges)
+    return _with_blood(_with_merged_regions(scan), blood)
+
+
+def read_small_files(
+    sources: Sequence[Source], options: LoadOptions, regions: Sequence[Region] = ()
+) -> tuple[list[Run], slice, ScanBlood | None, Merges]:
+    """Read and check all of a scan but its voxels: its runs, window, blood and merged regions."""
     runs = _open_runs(sources, options)
     frames = joined_frames(runs)
     with blame("--window"):
@@ -111,12 +136,11 @@ def read_scan(
     for region in regions:
         if isinstance(region, ByTable):
             region.curve(runs)
-    if isinstance(runs[0].contents, Image):
-        voxels = _read_image(runs, window, options, regions, stage, selection)
-        scan = Scan(runs, options, window, voxels, voxels.regions())
-    else:
-        scan = Scan(runs, options, window, None, _read_tables(runs, window, options))
-    return _with_blood(scan, blood)
+    if options.volumes:
+        read_volumes(options.volumes)
+    if options.regions and isinstance(runs[0].contents, Image) and not options.labels:
+        raise InputError(f"--regions merges labels, but {runs[0].path} has none. Give --labels.")
+    return runs, window, blood, Merges.read(options.regions)
 
 
 def reread_scan(
@@ -130,7 +154,8 @@ def reread_scan(
     sources = [run.source for run in scan.runs]
     if options.sidecar != scan.options.sidecar:
         sources = sources_of([source.data for source in sources], options)
-    if selection is None and ScanOptions.among(options) == ScanOptions.among(scan.options):
+    is_as_read = selection is None and not scan.bridged_frames
+    if is_as_read and ScanOptions.among(options) == ScanOptions.among(scan.options):
         if options == scan.options:
             return scan
         runs = _open_runs(sources, options)
@@ -155,7 +180,16 @@ def _read_blood(runs: list[Run], options: LoadOptions, window: slice) -> ScanBlo
 def _with_blood(scan: Scan, blood: ScanBlood | None) -> Scan:
     if blood is None:
         return scan
-    return replace(scan, blood=blood.in_units_of(scan.frames, scan.high_binding))
+    return replace(scan, blood=blood.in_units_of(scan.frames, _tissue_curve(scan)))
+
+
+def _tissue_curve(scan: Scan) -> Array:
+    """A curve that shows the tissue's scale, though frames that may get weight 0 are missing."""
+    if scan.voxels and np.isfinite(scan.curves[0]).all():
+        return scan.high_binding
+    missing = np.zeros(len(scan.all_frames), bool)
+    missing[scan.window] = ~np.isfinite(scan.curves).any(axis=0)
+    return (scan.with_unweighted(missing) if missing.any() else scan).high_binding
 
 
 def _read_image(
@@ -181,9 +215,28 @@ def _read_tables(runs: list[Run], window: slice, options: LoadOptions) -> Region
             raise InputError(
                 f"{name} {image.name} is for an image, but {runs[0].path} is a table of curves."
             )
-    parts = []
+    parts: list[Array] = []
+    notes: tuple[str, ...] = ()
     for run in runs:
         assert isinstance(run.contents, TacTable)
         names = run.contents.names
+        notes += run.contents.notes
         parts.append(run.contents.curves * run.factors)
-    return Regions(names, np.hstack(parts)[:, window])
+    return Regions(names, np.hstack(parts)[:, window], notes=notes)
+
+
+def _with_merged_regions(scan: Scan) -> Scan:
+    if not scan.merges.members:
+        return scan
+    assert scan.regions
+    with blame(f"{scan.path} with {scan.options.regions}"):
+        scan.merges.require_new(scan.regions.names)
+        if voxels := scan.voxels:
+            merged = {
+                one.name: (voxels.mean_over(voxels.mask_of(one), scan.runs, scan.window), "")
+                for one in scan.merges.regions
+            }
+        else:
+            averager = ColumnAverager(scan.regions, scan.path, scan.options.volumes)
+            merged = {one.name: averager.mean(one) for one in scan.merges.regions}
+    return replace(scan, regions=with_merged(scan.regions, merged))

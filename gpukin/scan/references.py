@@ -21,9 +21,11 @@ from gpukin.scan.runs import SAME_TIME, Run
 
 @dataclass(frozen=True)
 class ByName:
-    """A column of a table of curves; or labels of an image, by names or numbers and commas."""
+    """Columns of a table of curves, or labels of an image by name or number, joined by commas."""
 
     name: str
+    parts: tuple[str, ...] = ()
+    """If the name is that of a merged region, the names of its members, in the same form."""
 
     def voxels(self, grid: Image, labels: Labels | None) -> Array:
         """The flat mask of its voxels."""
@@ -32,7 +34,8 @@ class ByName:
                 f"there is no file {self.name!r}. Give a mask image or a one-region table, or "
                 "name a region of --labels."
             )
-        return labels.voxels_named(self.name)
+        masks = [labels.voxels_named(part) for part in self.parts or (self.name,)]
+        return np.asarray(np.logical_or.reduce(masks))
 
 
 @dataclass(frozen=True)

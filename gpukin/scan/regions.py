@@ -7,6 +7,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array, spans, to_host
 from gpukin.core.errors import InputError, suggest
+from gpukin.io.tacs import name_and_unit
 
 
 @dataclass(frozen=True)
@@ -18,17 +19,24 @@ class Regions:
     names : list of str
     curves : ndarray, shape (regions, frames)
         Decay-corrected means, in the scan's units.
+    merged : int
+        How many of them, at the end, are merged from the others.
+    notes : tuple of str
+        What the user should know about how they were read and merged.
     """
 
     names: list[str]
     curves: Array
+    merged: int = 0
+    notes: tuple[str, ...] = ()
 
 
 def index_of(name: str, names: Sequence[str]) -> int:
-    """The place of a region's name, in whatever case if that leaves no doubt."""
+    """The place of a region's name, in whatever case and with any unit, if that leaves no doubt."""
     if name in names:
         return names.index(name)
-    alike = [i for i, one in enumerate(names) if one.lower() == name.strip().lower()]
+    spellings = {name.strip().lower(), name_and_unit(name)[0].lower()}
+    alike = [i for i, one in enumerate(names) if one.lower() in spellings]
     if len(alike) != 1:
         raise InputError(f"there is no region or file {name!r}. {suggest(name, names)}")
     return alike[0]

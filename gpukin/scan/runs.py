@@ -61,6 +61,7 @@ class Run:
         if isinstance(contents, Image):
             frames = _image_frames(contents, sidecar)
         else:
+            contents = contents.beside(sidecar.units, path)
             if contents.units:
                 sidecar.fields["Units"] = contents.units
             frames = _table_frames(path, contents, sidecar)

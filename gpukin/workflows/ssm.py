@@ -76,7 +76,7 @@ def run_train(table: Path, folder: Path, options: TrainOptions, stage: Stage) ->
 def run_predict(
     model: Path, table: Path, folder: Path, options: RunOptions, stage: Stage
 ) -> list[str]:
-    from gpukin.analysis.diagnosis import classify
+    from gpukin.analysis.diagnosis import classify, name_unused_by
     from gpukin.api.diagnosis_results import MODEL_FILE, PredictionResult
     from gpukin.ssm import Trained
 
@@ -86,4 +86,5 @@ def run_predict(
     found = classify(trained, subjects, model)
     result = PredictionResult(trained, subjects.participants, found, options)
     result.save(folder, stage)
-    return [*result.notes, *result.summary(), f"Results are in {folder}"]
+    notes = [*name_unused_by(trained, subjects), *result.notes]
+    return [*notes, *result.summary(), f"Results are in {folder}"]
