@@ -1,5 +1,6 @@
 """Fit several models at several scan lengths to a test-retest study, and compare them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -90,6 +91,7 @@ class _OfScan:
     frames: Frames
     loaded: tuple[Scan, Recipe] | None
     """A table is kept. An image is read again when it is fitted."""
+    scan_notes: list[str]
     passed: set[int] = field(default_factory=set)
     """The models that have passed the checks on the whole scan."""
     stopped: set[int] = field(default_factory=set)
@@ -157,7 +159,7 @@ def compare_on_retest(
         _fit_all(scan, recipe, kinds, chosen, computation, own)
 
     spread(work, steps, threads, stage("Fitting", len(keys)))
-    notes += _notes_of(keys, results)
+    notes += _notes_on_reading(results) + _notes_of(keys, results)
     regions, statuses, outcomes = _gather(results, len(kinds), len(chosen))
     if not outcomes:
         raise InputError(f"no model gave any of {', '.join(OUTCOMES)}. {' '.join(notes[-3:])}")
@@ -166,7 +168,7 @@ def compare_on_retest(
         for key, one in zip(keys, results, strict=True)
         for row in one.agreement
     ]
-    notes += _notes_on_flagged(list(models), *next(iter(outcomes.items())))
+    notes += _notes_on_flagged(list(models), outcomes)
     return ComparisonFindings(
         keys,
         list(models),
@@ -188,7 +190,7 @@ def _examine(scan: Scan, recipe: Recipe, kinds: list[type[Model]]) -> _OfScan:
     """Run each model's checks on the whole scan, and refuse a scan that is left with no model."""
     if not scan.regions:
         raise InputError(f"{scan.path}: models are compared on regions. Give its labels.")
-    found = _OfScan(scan.frames, None if scan.voxels else (scan, recipe), notes=scan.notes)
+    found = _OfScan(scan.frames, None if scan.voxels else (scan, recipe), scan.notes)
     faults = []
     for index, kind in enumerate(kinds):
         try:
@@ -201,7 +203,7 @@ def _examine(scan: Scan, recipe: Recipe, kinds: list[type[Model]]) -> _OfScan:
             continue  # it is tried and checked again at each length, where the cause is noted
         else:
             found.passed.add(index)
-            found.notes += built.notes
+            found.notes += [note for note in built.notes if note not in found.scan_notes]
     if faults and not found.passed:
         raise faults[0]
     return found
@@ -359,6 +361,19 @@ def _agreement(model: Model, scan: Scan, found: Estimates, backend: str) -> list
     return rows
 
 
+def _notes_on_reading(results: list[_OfScan]) -> list[str]:
+    """The scans' own notes. One stands for all those that differ only in their numbers."""
+    alike = defaultdict(list)
+    for one in results:
+        for note in one.scan_notes:
+            alike[re.sub(r"[\d.]+|\S+\.tsv", "", note)].append(note)
+    return [
+        f"{notes[0]} ({'' if len(set(notes)) == 1 else 'this or the like in '}{len(notes)} of "
+        f"{len(results)} scans)"
+        for notes in alike.values()
+    ]
+
+
 def _notes_of(keys: list[ScanKey], results: list[_OfScan]) -> list[str]:
     """Each note once, with the scans that it is about."""
     about = defaultdict(list)
@@ -372,14 +387,16 @@ def _notes_of(keys: list[ScanKey], results: list[_OfScan]) -> list[str]:
     return notes
 
 
-def _notes_on_flagged(models: list[str], outcome: str, found: Comparison) -> list[str]:
-    shares = zip(models, found.flagged_share[:, 0], strict=True)
-    listed = ", ".join(f"{model} {share:.1%}" for model, share in shares if share > 0)
-    if not found.failed.any():
+def _notes_on_flagged(models: list[str], outcomes: dict[str, Comparison]) -> list[str]:
+    if not any(one.failed.any() for one in outcomes.values()):
         return []
+    shares = np.fmax.reduce([one.flagged_share[:, 0] for one in outcomes.values()])
+    listed = [
+        f"{name} {share:.1%}" for name, share in zip(models, shares, strict=True) if share > 0
+    ]
     return [
-        "Flagged and failed fits are left out, and count against their model's rank. Their "
-        f"share for {outcome} at the full length: {listed or 'none'}."
+        "Flagged and failed fits are left out, and count against their model's rank. At the full "
+        f"length they are: {', '.join(listed) or 'none'}. See column flagged_share."
     ]
 
 
