@@ -11,7 +11,7 @@ from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError, blame
 from gpukin.core.progress import Stage, quietly
 from gpukin.core.status import Status, count_statuses
-from gpukin.io.names import ResultNames
+from gpukin.io.names import ResultNames, stem
 from gpukin.io.nifti import Image, ImageSource
 from gpukin.io.outcome_table import OutcomeTable
 from gpukin.io.subjects import SESSION, Subjects
@@ -152,9 +152,9 @@ def _note_on_flagged(analysis: str, statuses: Array, pairs: int) -> str:
 def _status_beside(source: ImageSource) -> Path | None:
     """The map of statuses that a fit saved with this map, if it is still there."""
     path = source if isinstance(source, Path) else source.path
-    prefix, is_result, _ = path.name.partition("_meas-")
+    prefix, _, rest = stem(path).partition("_meas-")
     status = path.with_name(f"{ResultNames(prefix).status}.nii.gz")
-    return status if is_result and status.is_file() else None
+    return status if rest.endswith("_mimap") and status.is_file() else None
 
 
 def _leave_out_flagged(

@@ -22,7 +22,7 @@ _ONLY_TERMS = re.compile(f"(?:{_TERMS}|{_QUALIFIERS})+")
 """A header names bookkeeping if it is all terms and qualifiers, and has a term. A qualifier alone
 is not enough: `mid`, `reference` and `total` are the names of regions."""
 _LONGEST_NAME = 40  # characters; it also bounds the search above
-_CONFOUND = re.compile(r"(trans|rot)[xyz]|fd|rmsd|(std)?dvars")
+_ABBREVIATION = re.compile(r"w|wts?|dt|(trans|rot)[xyz]|fd|rmsd|(std)?dvars")  # weights and motion
 _OF_A_REGION = re.compile(r"(.+?)(sd|std|stdev|stddev|se|sem|volume|vol|nvox|n?voxels|weights?)")
 _NO_ACTIVITY = re.compile(r"ms|s|secs?|seconds?|min|minutes?|hours?|mm|[cm]m\^?[3³]|ccm?|ml|kg")
 _FEWEST_FRAMES = 4  # with fewer, a region's values could follow the clock by chance
@@ -59,7 +59,7 @@ def _is_named_so(header: str, names: set[str]) -> bool:
     statistic = _OF_A_REGION.fullmatch(name)
     if statistic and statistic[1] in names and not header.isalpha():
         return True
-    return bool(_CONFOUND.fullmatch(name) or _NO_ACTIVITY.fullmatch(unit_in(header) or ""))
+    return bool(_ABBREVIATION.fullmatch(name) or _NO_ACTIVITY.fullmatch(unit_in(header) or ""))
 
 
 def _is_constant(table: Table, header: str) -> bool:

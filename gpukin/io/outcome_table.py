@@ -1,5 +1,7 @@
 """A table of regions' outcomes for many scans, such as a study's `group_kinpar.tsv`."""
 
+import unicodedata
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -38,15 +40,16 @@ class OutcomeTable:
         table = subjects.table
         sessions, session_header = _sessions(subjects)
         scans = list(zip(subjects.participants, sessions, strict=True))
-        names = table.texts(*_REGION)
+        names = _spelt_once(table.texts(*_REGION), scans)
         keys = [(*scan, name) for scan, name in zip(scans, names, strict=True)]
 
         labels = {one: header for one in (*_OF_ANALYSIS, *_OF_SCAN) if (header := table.find(one))}
-        varying = {
-            one: table.columns[header]
+        spelt = {
+            one: _spelt_once(table.columns[header], scans)
             for one, header in labels.items()
-            if header != session_header and len(set(table.columns[header])) > 1
+            if header != session_header
         }
+        varying = {one: cells for one, cells in spelt.items() if len(set(cells)) > 1}
         apart = {one: cells for one, cells in varying.items() if one in _OF_ANALYSIS}
         for one in (one for one in _OF_SCAN if one in varying):
             if _count(keys, *apart.values(), varying[one]) > _count(keys, *apart.values()):
@@ -76,7 +79,15 @@ def _sessions(subjects: Subjects) -> tuple[list[str], str | None]:
     return subjects.sessions, session
 
 
-def _count(*columns: list[str] | list[tuple[str, str, str]]) -> int:
+def _spelt_once(cells: list[str], scans: list[tuple[str, str]]) -> list[str]:
+    """Cells that differ only in case are spelt as first met, unless one scan has both."""
+    spelling: dict[str, str] = {}
+    plain = (unicodedata.normalize("NFKC", cell).casefold().rstrip(".") for cell in cells)
+    alike = [spelling.setdefault(key, cell) for key, cell in zip(plain, cells, strict=True)]
+    return alike if _count(scans, alike) == _count(scans, cells) else cells
+
+
+def _count(*columns: Sequence[Hashable]) -> int:
     """The number of different rows."""
     return len(set(zip(*columns, strict=True)))
 

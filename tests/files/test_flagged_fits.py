@@ -37,7 +37,7 @@ def test_retest_reads_the_group_table(tmp_path, rng):
 
 def test_runs_stand_for_sessions_and_a_status_must_be_known():
     table = {"participant_id": [*"aabb"], "session_id": ["n/a"] * 4, "run": [1, 2, 1, 2]}
-    table |= {"name": ["X"] * 4, "VT": [1, 2, 3, 5]}
+    table |= {"name": [*"XxXX"], "VT": [1, 2, 3, 5]}
     assert retest_reliability(table).table()["WSMSS"] == [1.25]
     for header, message in (("staus", "looks like status"), ("status", "not the status of a fit")):
         with pytest.raises(InputError, match=message):
