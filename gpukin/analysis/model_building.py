@@ -109,6 +109,8 @@ def build_model(
                 arguments[name], records[name] = estimated.value, estimated
             elif declared.required:
                 raise InputError(f"{kind.label} needs a value for {name}. {declared.about}")
+            elif isinstance(declared.default, float | int | str) and declared.default is not False:
+                records[name] = Recorded(declared.default, declared.unit, "default")
         model = kind(**arguments)
     if checks:
         examination.after_building(model)

@@ -12,9 +12,10 @@ from gpukin.api.fit_options import FitOptions, applicable
 from gpukin.api.result import Result, as_columns, pick
 from gpukin.api.scan_input import check_small_files, read_keywords, scan_for
 from gpukin.core.errors import InputError
-from gpukin.core.options import convert, option
+from gpukin.core.options import convert, option, read_options
 from gpukin.core.progress import Stage, quietly
 from gpukin.engine.backends import check_backend
+from gpukin.io.earlier import Claim
 from gpukin.io.results import ResultFiles
 from gpukin.io.table import by_column
 from gpukin.models.model import Model
@@ -59,8 +60,11 @@ class CompareOptions(FitOptions):
     @property
     def kinds(self) -> dict[str, type[Model]]:
         """The models to compare, by the names that the tables use."""
-        kinds = {one if isinstance(one, str) else one.label: find_model(one) for one in self.models}
-        for kind in kinds.values():
+        kinds: dict[str, type[Model]] = {}
+        for one in self.models:
+            kind = find_model(one)
+            if kinds.setdefault(one if isinstance(one, str) else kind.label, kind) is not kind:
+                raise InputError(f"two models have the label {kind.label}. Give each its own.")
             if not _gives_outcomes(kind):
                 raise InputError(
                     f"{kind.label} gives none of {', '.join(OUTCOMES)}. Use `gpukin retest`."
@@ -91,6 +95,9 @@ class ComparisonResult(Result):
             The contents of the file `compare_NAME.tsv`. Only images have an agreement.
         """
         return as_columns(by_column(pick(self.findings.tables(), name, "table")))
+
+    def claim(self) -> Claim:
+        return Claim("compare|compare_agreement")
 
     @property
     def _report_name(self) -> str:
@@ -132,15 +139,18 @@ def compare_models(scans: Mapping[ScanKey, Any], **options: Any) -> ComparisonRe
     ----------
     Ogden et al. 2007, J Cereb Blood Flow Metab 27:205.
     """
-    if not (isinstance(scans, Mapping) and all(len(key) == 2 for key in map(tuple, scans))):
+    is_mapping = isinstance(scans, Mapping)
+    if not (is_mapping and all(isinstance(key, tuple) and len(key) == 2 for key in scans)):
         raise InputError("give a mapping from each (participant, session) to its scan.")
     given = {(str(participant), str(session)): one for (participant, session), one in scans.items()}
+    kinds = CompareOptions.parse({"models": options.get("models")}).kinds
+    declared = CompareOptions.declared(*kinds.values())
 
     def scan_and_options(key: ScanKey) -> tuple[Any, CompareOptions]:
-        values = read_keywords(CompareOptions.declared(), options, given[key])
-        return given[key], CompareOptions.of(values)
+        return given[key], CompareOptions.of(read_keywords(declared, options, given[key]))
 
-    return compare_with(list(given), scan_and_options, CompareOptions.parse(options))
+    shared = CompareOptions.of(read_options(declared, options))
+    return compare_with(list(given), scan_and_options, shared)
 
 
 def compare_with(

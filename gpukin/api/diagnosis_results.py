@@ -10,6 +10,7 @@ from gpukin.analysis.diagnosis import TrainingFindings
 from gpukin.api.result import Result
 from gpukin.api.run_options import RunOptions
 from gpukin.core.progress import Stage, quietly
+from gpukin.io.earlier import Claim
 from gpukin.io.names import labels_for
 from gpukin.io.results import Map, ResultFiles
 from gpukin.io.staging import writing_to
@@ -31,6 +32,9 @@ class TrainingResult(Result):
 
     def summary(self) -> list[str]:
         return [self.findings.summary()]
+
+    def claim(self) -> Claim:
+        return Claim("report|desc-[^_]+_pattern")
 
     @property
     def _report_name(self) -> str:
@@ -78,6 +82,9 @@ class PredictionResult(Result):
 
     def summary(self) -> list[str]:
         return [f"Predictions for {len(self.participants)} subjects, for research use only."]
+
+    def claim(self) -> Claim:
+        return Claim("|".join(self._page_names()))
 
     @property
     def _report_name(self) -> str:

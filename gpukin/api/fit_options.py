@@ -31,6 +31,8 @@ from gpukin.scan.load_options import ScanOptions
 from gpukin.scan.references import Region, read_region
 
 WEIGHT_SCHEMES = (*SCHEMES, "counts")
+_ALSO_SETTINGS = {"window", "task", "responses"}
+"""The options whose value, once its files are read, is a model's setting of the same name."""
 
 
 def _file_or_values(given: Any, folder: Path) -> Any:
@@ -115,8 +117,11 @@ class ModelOptions(RunOptions, ScanOptions):
     def declared(cls, *first: type[Model]) -> dict[str, Option]:
         """Where models declare a setting of the same name, that of the `first` ones counts."""
         declared = options_of(cls)
+        reserved = declared.keys() - _ALSO_SETTINGS
         for kind in (*first, *cls.offered_models()):
             for name, setting in kind.settings().items():
+                if name in reserved:
+                    raise TypeError(f"{kind.__name__}.{name} has the name of an option. Rename it.")
                 declared.setdefault(name, replace(setting, serves=name))
         return declared
 

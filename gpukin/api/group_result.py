@@ -1,13 +1,15 @@
 """Group statistics of subjects' maps."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Annotated, Any
 
 from gpukin.analysis.group_maps import ABOUT_P, GroupFindings, analyse_groups
 from gpukin.api.result import Result, as_columns, pick
 from gpukin.api.run_options import RunOptions
-from gpukin.core.options import option, within
+from gpukin.core.options import option, paths_in, within
 from gpukin.core.progress import Stage, quietly
+from gpukin.io.earlier import Claim
 from gpukin.io.nifti import ImageSource, image_source
 from gpukin.io.results import Map, ResultFiles
 from gpukin.io.subjects import Subjects
@@ -31,6 +33,8 @@ class GroupResult(Result):
 
     findings: GroupFindings
     options: GroupOptions
+    source: Path
+    """The table of subjects."""
 
     @property
     def notes(self) -> list[str]:
@@ -69,6 +73,10 @@ class GroupResult(Result):
             The groups' measures at each sparsity; or each subject's.
         """
         return as_columns(pick(self._tables(), name, "table"))
+
+    def claim(self) -> Claim:
+        names = "group|group-[^_]+_meas-[^_]+_stat-(t|p|mean)_statmap"
+        return Claim(names, inputs=[self.source, *paths_in(self.options)])
 
     @property
     def _report_name(self) -> str:
@@ -115,4 +123,4 @@ def group_statistics(table: Any, **options: Any) -> GroupResult:
 def group_with(subjects: Subjects, options: GroupOptions, stage: Stage = quietly) -> GroupResult:
     """As `group_statistics`, for a table and options that have been read."""
     findings = analyse_groups(subjects, options.mask, options.permutations, options.seed, stage)
-    return GroupResult(findings, options)
+    return GroupResult(findings, options, subjects.path.absolute())

@@ -2,6 +2,7 @@
 
 import html
 import os
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
@@ -110,7 +111,7 @@ class Result(ABC):
 
     def claim(self) -> Claim:
         """Say which files of a folder are this result's, for a caller that moves the files."""
-        return Claim()
+        return Claim(re.escape(self._report_name))
 
     def _described(self, about: Mapping[str, Any]) -> dict[str, Any]:
         """A sidecar that also holds the version and the options."""

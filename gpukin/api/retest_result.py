@@ -1,6 +1,7 @@
 """Test-retest metrics of regions or of maps."""
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from gpukin.analysis.reliability import (
@@ -12,8 +13,9 @@ from gpukin.analysis.reliability import (
 from gpukin.api.result import Result, as_columns, pick
 from gpukin.api.run_options import RunOptions
 from gpukin.core.errors import InputError
-from gpukin.core.options import option
+from gpukin.core.options import option, paths_in
 from gpukin.core.progress import Stage, quietly
+from gpukin.io.earlier import Claim
 from gpukin.io.names import label, labels_for
 from gpukin.io.nifti import ImageSource, image_source
 from gpukin.io.results import Map, ResultFiles
@@ -39,6 +41,8 @@ class RetestResult(Result):
 
     findings: RegionalReliability | VoxelReliability
     options: RetestOptions
+    source: Path
+    """The table of subjects."""
 
     @property
     def notes(self) -> list[str]:
@@ -70,6 +74,10 @@ class RetestResult(Result):
             raise InputError("these are metrics of regions, so they have no maps.")
         mask, metrics = pick(self.findings.maps, outcome, "outcome")
         return Map(self.findings.grid, mask, pick(metrics, metric, "metric")).image()
+
+    def claim(self) -> Claim:
+        names = "retest|retest_meas-[^_]+_desc-[^_]+_mimap"
+        return Claim(names, inputs=[self.source, *paths_in(self.options)])
 
     @property
     def _report_name(self) -> str:
@@ -119,6 +127,5 @@ def retest_reliability(table: Any, **options: Any) -> RetestResult:
 
 def retest_with(subjects: Subjects, options: RetestOptions, stage: Stage = quietly) -> RetestResult:
     """As `retest_reliability`, for a table and options that have been read."""
-    return RetestResult(
-        measure_reliability(subjects, options.session, options.mask, stage), options
-    )
+    findings = measure_reliability(subjects, options.session, options.mask, stage)
+    return RetestResult(findings, options, subjects.path.absolute())

@@ -57,15 +57,21 @@ class Origin:
 class Claim:
     """The names that one kind of result may take in a folder, under any of its options."""
 
-    names: str = ""
+    names: str
     """A regular expression for those names, without their extensions."""
     origin: Origin | None = None
     inputs: Collection[Path] = ()
     """The files that were read. One may be an earlier result, such as a mask, and it stays."""
 
     def protect_others(self, folder: Path, made: Collection[str]) -> None:
-        """Refuse to let files of the names just `made` replace the results of another input."""
+        """Refuse to let files of the names just `made` replace an input, or another's results."""
+        read = {one.resolve() for one in self.inputs}
         for name in sorted(made):
+            if (folder / name).resolve() in read:
+                raise InputError(
+                    f"{folder / name}: a result would replace this input. Choose another output "
+                    "folder."
+                )
             if self.origin and (rival := self._rival(folder / name)):
                 raise InputError(
                     f"{folder / name}: these are results of {rival}, which those of "

@@ -9,7 +9,7 @@ from gpukin.io.table import read_table
 _NAME = ("name", "region", "region_name")
 _VOLUME = ("volume-mm3", "volume", "volume-ml", "volume-cm3", "volume-cc", "voxels", "nvoxels")
 _MEMBERS = ("members", "member", "parts", "labels", "columns", "regions", "constituent_region")
-_OF_ANATOMY = ("sub", "ses", "task", "trc", "acq", "rec", "run", "label")
+_OF_ANATOMY = ("sub", "ses", "task", "trc", "acq", "rec", "run", "label", "hemi")
 """A table of volumes that has one of these entities applies only to a scan that has it too."""
 
 
@@ -31,16 +31,18 @@ def read_volumes(path: Path) -> dict[str, float]:
 def find_volumes(curves: Path) -> list[Path]:
     """The `morph` tables that apply to a table of curves by their names, the nearest first.
 
-    They lie beside it, or in the `anat` folder of its session or of its participant.
+    They lie beside it, or in the `anat` folder of its session or of its participant. If some
+    name its segmentation, only those apply.
     """
     folder = curves.absolute().parent
     above = [one for one in (folder, *folder.parents[:2]) if one.name.startswith(("sub-", "ses-"))]
-    return [
+    found = [
         path
         for place in (folder, *(one / "anat" for one in above))
         for path in sorted(place.glob("*morph.tsv"))
         if _applies(path, curves)
     ]
+    return [path for path in found if _segmentation(path) == _segmentation(curves)] or found
 
 
 def read_merges(path: Path) -> dict[str, tuple[str, ...]]:
@@ -59,3 +61,10 @@ def _applies(volumes: Path, curves: Path) -> bool:
     same_scan = all(own.get(key) == other[key] for key in _OF_ANATOMY if key in other)
     same_regions = "seg" not in own or other.get("seg", own["seg"]) == own["seg"]
     return same_scan and same_regions and words <= set(stem(curves).split("_"))
+
+
+def _segmentation(path: Path) -> tuple[str, str | None]:
+    """Its name and hemisphere. PETPrep writes one segmentation as `seg-gtm` or `desc-gtmseg`."""
+    labels = labels_of(path)
+    name = labels.get("seg") or labels.get("desc", "")
+    return name.lower().removesuffix("seg"), labels.get("hemi")

@@ -199,7 +199,7 @@ class Sidecar:
 
 
 def _as_json(value: Any) -> Any:
-    return value.tolist() if isinstance(value, np.ndarray | np.generic) else value
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _unit(about: object) -> str | None:

@@ -17,6 +17,9 @@ RANKED = ("PD", "ID", "WSMSS", "ICC", "Var")
 # standard deviation under this.
 _STABLE_BIAS = 0.05
 _STABLE_SD = 0.1
+_RARE_FAILURES = (
+    0.1  # a region that loses at most this share of its pairs keeps its metrics in ranks
+)
 
 
 @dataclass(frozen=True)
@@ -126,9 +129,10 @@ class Comparison:
     def ranks(self) -> dict[str, Array]:
         """The rank of each model by each metric of `summary`, with shape (models, lengths).
 
-        The best model has rank 1, and a model that lacks the metric has NaN. Failing can only
-        worsen a rank: models are ordered by the median with the worst possible value for every
-        failed fit, pair or region. Where that leaves a tie, the one that fails less is better.
+        The best model has rank 1, and a model that lacks the metric has NaN. Failing often can
+        only worsen a rank: models are ordered by the median with the worst possible value for every
+        failed fit or pair, and for every region that loses over a tenth of its pairs. Where that
+        leaves a tie, the one that fails less is better.
         """
         ranks = {}
         for name, values in self.summary.items():
@@ -150,7 +154,8 @@ class Comparison:
             losses = np.where(self.failed, np.inf, mad)
         else:
             sign = -1 if name == "ICC" else 1
-            losses = np.where(failed_pairs.any(axis=0), np.inf, sign * self.metrics[name])[None]
+            fails_often = failed_pairs.mean(axis=0) > _RARE_FAILURES
+            losses = np.where(fails_often, np.inf, sign * self.metrics[name])[None]
         with warnings.catch_warnings(action="ignore"):
             return np.asarray(np.nanmedian(losses, axis=(0, 3)))
 

@@ -37,6 +37,7 @@ def load_scan(
     sidecar: Any = None,
     window: tuple[float, float] | None = None,
     blood_units: str | None = None,
+    blood_decay: str | None = None,
     dispersion: float | None = None,
     parent_fit: str | None = None,
     ratio_fit: str | None = None,
@@ -68,8 +69,11 @@ def load_scan(
         Keep only the frames whose mid-time lies between these minutes from injection.
     blood_units : str, optional
         The blood's unit of activity, in place of what its files state.
+    blood_decay : {"timezero", "injection", "uncorrected"}, optional
+        The moment to which the blood is decay-corrected. By default it is `TimeZero`.
     dispersion : float, optional
-        The time constant of the sampler's dispersion in seconds, which is then undone.
+        The time constant of the sampler's dispersion in seconds, which is then undone. By default
+        it is an uncorrected autosampler's `DispersionConstant`.
     parent_fit, ratio_fit, input_fit : str, optional
         How to fit the parent fraction, the ratio of plasma to whole blood, and the input; see
         `prepare_blood`.
@@ -86,7 +90,7 @@ def load_scan(
     """
     given = {
         **{"labels": labels, "mask": mask, "sidecar": sidecar, "window": window},
-        **{"regions": regions, "volumes": volumes},
+        **{"regions": regions, "volumes": volumes, "blood_decay": blood_decay},
         **{"blood": blood, "blood_units": blood_units, "dispersion": dispersion},
         **{"parent_fit": parent_fit, "ratio_fit": ratio_fit, "input_fit": input_fit},
     }

@@ -14,9 +14,6 @@ from gpukin.io.region_tables import find_volumes, read_merges, read_volumes
 from gpukin.scan.references import ByName, Region
 from gpukin.scan.regions import Regions, index_of
 
-_WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|[^\W_]")
-_SIDES = ({"left", "right"}, {"l", "r"}, {"lh", "rh"}, {"lt", "rt"}, {"sin", "dx"})
-
 
 @dataclass(frozen=True)
 class Merges:
@@ -73,13 +70,8 @@ class ColumnAverager:
             filled = volumes > 0  # an empty region has no curve
             mean = np.average(curves[filled], axis=0, weights=volumes[filled])
             return mean, f"Merged columns are weighted by their volumes in {path.name}."
-        if _is_pair(names):
-            note = "No volumes are known, so left and right count equally. To change that, give"
-            return curves.mean(axis=0), f"{note} --volumes."
-        raise InputError(
-            f"{', '.join(names)} must be weighted by their volumes, which are not known. Give "
-            "--volumes, a table with the columns name and volume such as PETPrep's *_morph.tsv."
-        )
+        note = "No volumes are known, so merged columns count equally. To weight them, give"
+        return curves.mean(axis=0), f"{note} --volumes."
 
     def _rows(self, region: ByName) -> list[int]:
         names = self.regions.names
@@ -137,14 +129,3 @@ def with_merged(regions: Regions, merged: Mapping[str, tuple[Array, str]]) -> Re
 def _plain(name: str) -> str:
     """Tools differ in case, and in whether they join words by hyphens, underscores or dots."""
     return re.sub(r"[\W_]+", "-", name.lower())
-
-
-def _is_pair(names: list[str]) -> bool:
-    """Whether these are one structure's two sides, which are alike in size and in kinetics."""
-    if len(names) != 2:
-        return False
-    one, other = ([word.lower() for word in _WORD.findall(name)] for name in names)
-    if len(one) != len(other):
-        return False
-    differing = [set(words) for words in zip(one, other, strict=True) if words[0] != words[1]]
-    return len(differing) == 1 and differing[0] in _SIDES

@@ -93,10 +93,15 @@ def read_region(given: Any, folder: Path) -> Region:
         return region_in(path)
     if isinstance(given, str | int | np.integer):
         return ByName(str(given))
+    if isinstance(given, float | np.floating) and float(given).is_integer():
+        return ByName(str(int(given)))
     if hasattr(given, "affine"):
         return ByMask(Image.of(given))
     if isinstance(given, list | tuple) and all(isinstance(one, str | int) for one in given):
         return ByName(",".join(map(str, given)))
+    is_collection = isinstance(given, set) or getattr(given, "ndim", 0) == 1
+    if is_collection and all(isinstance(one, str) for one in given):
+        return ByName(",".join(sorted(given)))
     return ByValues(given)
 
 

@@ -21,6 +21,7 @@ from gpukin.core.record import Recorded
 from gpukin.core.version import __version__
 from gpukin.io.inheritance import find_blood_sidecars, inherited
 from gpukin.io.names import ResultNames, is_image, stem
+from gpukin.io.region_tables import find_volumes
 from gpukin.models.model import Model
 from gpukin.scan.runs import Source
 from gpukin.study.agreement import chosen_settings
@@ -184,7 +185,8 @@ class Job:
         events = [one for run in self.runs for one in inherited(run, "events.tsv")]
         lookups = [one.with_name(f"{stem(one)}.tsv") for one in named if is_image(one)]
         of_blood = [one for path in self.options.blood for one in find_blood_sidecars(path)]
-        return [one for one in (*named, *events, *lookups, *of_blood) if one.is_file()]
+        volumes = [one for run in self.runs if not is_image(run) for one in find_volumes(run)]
+        return [one for one in (*named, *events, *lookups, *of_blood, *volumes) if one.is_file()]
 
 
 def cause_of(error: Exception) -> str:

@@ -82,17 +82,6 @@ class Study:
         own = self._image_among(self._applying(scan), scan, parts)
         return own or self.table(scan, parts) or self.image(scan, parts)
 
-    def morph(self, scan: Path, labels: Path | None = None) -> Path | None:
-        """The table of the volumes of a table's regions, or of those of an image's `labels`."""
-        wanted = _segmentation(labels or scan)
-        for files in (self._applying(scan), self._anatomy(scan, "morph")):
-            tables = [p for p in _named(files, "morph") if "label" not in labels_of(p)]
-            own = [p for p in tables if _segmentation(p) == wanted]
-            unnamed = [p for p in tables if _segmentation(p) == ("", None)]
-            if found := self._choose(own or unnamed, scan, "morph"):
-                return found
-        return None
-
     def why_not(self, scan: Path, parts: str) -> str:
         """Why an image of the subject that has these parts does not go with the scan, if any."""
         for path in filter(is_image, _named(self._of_subject(scan), parts)):
@@ -204,13 +193,6 @@ def _named(paths: Iterable[Path], parts: str) -> list[Path]:
 
 def _without_desc(path: Path) -> set[str]:
     return {part for part in entities(path) if not part.startswith("desc-")}
-
-
-def _segmentation(path: Path) -> tuple[str, str | None]:
-    """Its name and hemisphere. PETPrep writes one segmentation as `seg-gtm` or `desc-gtmseg`."""
-    labels = labels_of(path)
-    name = labels.get("seg") or labels.get("desc", "")
-    return name.lower().removesuffix("seg"), labels.get("hemi")
 
 
 def _walk(folder: Path, depth: int = 0) -> Iterator[Path]:

@@ -8,7 +8,18 @@ import nibabel as nib
 import pytest
 
 import gpukin as gk
-from tests.files.study import AFFINE, Study, gpukin, load_table, numbers, only, run, save_tacs
+from tests.files.study import (
+    AFFINE,
+    Study,
+    gpukin,
+    load_table,
+    numbers,
+    only,
+    run,
+    save_image,
+    save_table,
+    save_tacs,
+)
 
 
 @pytest.fixture
@@ -95,3 +106,25 @@ def test_identical_runs_started_together_all_finish(study, tmp_path):
     assert [one.wait() for one in runs] == [0, 0, 0]
     gpukin(*command[3:], "-o", tmp_path / "alone")
     assert contents(tmp_path / "shared") == contents(tmp_path / "alone")
+
+
+def test_retest_leaves_no_earlier_map_and_never_replaces_its_table(study, tmp_path, rng):
+    ids = {"participant_id": [1, 1, 2, 2, 3, 3], "session_id": ["a", "b"] * 3}
+    maps = [save_image(tmp_path / f"{i}.nii", 1 + rng.random((3, 3, 3))) for i in range(6)]
+    out = tmp_path / "out"
+    gpukin("retest", save_table(tmp_path / "maps.tsv", ids | {"VT": maps}), "-o", out)
+    regions = ids | {"name": ["Putamen"] * 6, "VT": rng.random(6)}
+    table = save_table(tmp_path / "retest.tsv", regions)
+    gpukin("retest", table, "-o", out, "--no-report")
+    assert sorted(contents(out)) == ["retest.json", "retest.tsv"]
+    assert "would replace this input" in run("retest", table, "-o", tmp_path, "--no-report")[2]
+    assert list(load_table(table)) == list(regions)
+
+
+def test_group_leaves_no_map_of_an_earlier_group(tmp_path, rng):
+    maps = [save_image(tmp_path / f"{i}.nii", 1 + rng.random((3, 3, 3))) for i in range(8)]
+    columns = {"participant_id": range(8), "task": maps}
+    for groups, out in (("AAAABBBB", "twice"), ("CCCCCCCC", "twice"), ("CCCCCCCC", "once")):
+        table = save_table(tmp_path / "maps.tsv", columns | {"group": groups})
+        gpukin("group", table, "-o", tmp_path / out, "--no-report", "--permutations", 100)
+    assert contents(tmp_path / "twice") == contents(tmp_path / "once")

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from gpukin.study.layout import open_study
+from gpukin.io.region_tables import find_volumes
 from tests.files.study import (
     AFFINE,
     gpukin,
@@ -180,12 +180,8 @@ def test_the_table_of_volumes_of_each_segmentation(tmp_path):
         "pet/sub-01_hemi-L_desc-hippo_tacs.tsv": "pet/sub-01_hemi-L_desc-hippo_morph.tsv",
         "pet/sub-01_desc-hippo_tacs.tsv": "pet/sub-01_desc-hippo_morph.tsv",
     }
-    lone = "pet/sub-01_seg-raphe_tacs.tsv"
-    for name in (*expected, *expected.values(), lone, "anat/sub-01_label-ref_morph.tsv"):
-        save_table(tmp_path / name, {"name": []})
-    study = open_study(tmp_path, None)
+    folder = tmp_path / "sub-01"
+    for name in (*expected, *expected.values(), "anat/sub-01_label-ref_morph.tsv"):
+        save_table(folder / name, {"name": []})
     for scan, morph in expected.items():
-        assert study.morph(tmp_path / scan) == tmp_path / morph
-    assert study.morph(tmp_path / lone) is None
-    image, labels = tmp_path / "pet/sub-01_pet.nii.gz", tmp_path / "sub-01_seg-wm_dseg.nii.gz"
-    assert study.morph(image, labels) == tmp_path / "anat/sub-01_seg-wm_morph.tsv"
+        assert find_volumes(folder / scan) == [folder / morph]
