@@ -28,10 +28,12 @@ SAMPLINGS = {
 SOUND = (
     *("C-11", "F-18", "FDG", "late FDG", "water"),
     *("infusion", "slow injection", "displacement", "fraction to 60 min"),
+    *("fast-clearing C-11", "trapped C-11"),
 )
 FAULTS = (
     *("uncorrected C-11", "uncorrected F-18", "uncorrected water", "corrected twice"),
-    *("missed peak", "missed rise", "fraction ends early", "other injection", "late clock"),
+    *("uncorrected FDG", "missed peak", "missed rise", "fraction ends early"),
+    *("other injection", "late clock"),
 )
 
 
@@ -60,18 +62,18 @@ class Simulated:
 
 def simulate(kind, seed):
     """A scan of one of the kinds in `SOUND` or `FAULTS`. All else is drawn from the seed."""
-    rng = np.random.default_rng([(*SOUND, *FAULTS).index(kind), seed])
+    rng = np.random.default_rng([*kind.encode(), seed])
     nuclide = "O15" if "water" in kind else "F18" if "F-18" in kind or "FDG" in kind else "C11"
-    is_trapped = "FDG" in kind
+    is_trapped = "FDG" in kind or "trapped" in kind
     length = rng.uniform(1, 3) if kind == "slow injection" else rng.uniform(0.1, 0.7)
     is_infused = kind == "infusion" or (kind == "displacement" and rng.random() < 0.5)
-    fraction = np.ones_like(TIME) if is_trapped or nuclide == "O15" else _fraction(rng)
-    parent, plasma = _plasma(rng, length, fraction, nuclide, is_infused)
+    fraction = np.ones_like(TIME) if "FDG" in kind or "water" in kind else _fraction(rng)
+    parent, plasma = _plasma(rng, kind, length, fraction, nuclide, is_infused)
     whole = plasma * rng.uniform(0.6, 1.1)
     tacs = _tacs(rng, kind, nuclide, parent, whole)
     if kind == "other injection":
         length = rng.uniform(2, 4)
-        _, other = _plasma(rng, length, fraction, nuclide, is_infused)
+        _, other = _plasma(rng, kind, length, fraction, nuclide, is_infused)
         sound = _samples(rng, nuclide, plasma, whole, fraction)
         faulty = _samples(rng, nuclide, other, other * whole.max() / plasma.max(), fraction)
         return Simulated(nuclide, is_trapped, tacs, faulty, sound)
@@ -93,7 +95,7 @@ def _fraction(rng):
     return (1 - floor) * 0.5 ** (TIME / half) + floor * np.exp(-rng.uniform(0, 0.01) * TIME)
 
 
-def _plasma(rng, length, fraction, nuclide, is_infused):
+def _plasma(rng, kind, length, fraction, nuclide, is_infused):
     """Parent and total plasma, as the tissue sees them."""
     arrival = rng.uniform(0.5, 0.7) if rng.random() < 0.5 else rng.uniform(0.2, 0.5)
     given = ((TIME > arrival) & (TIME < arrival + length)) / length
@@ -104,6 +106,8 @@ def _plasma(rng, length, fraction, nuclide, is_infused):
         terms = [(1, rng.uniform(3, 6)), (rng.uniform(0.1, 0.2), rng.uniform(0.05, 0.3))]
     else:
         slowest = rng.uniform(0.005, 0.02) if nuclide == "F18" else rng.uniform(-0.004, 0.02)
+        if kind in ("fast-clearing C-11", "trapped C-11"):
+            slowest = rng.uniform(0.01, 0.04)
         terms = [(1, rng.uniform(2, 6)), (rng.uniform(0.05, 0.2), rng.uniform(0.1, 0.5))]
         terms.append((rng.uniform(0.02, 0.12), slowest))
     plasma = sum(share * _washed_out(given, rate) for share, rate in terms)
@@ -123,7 +127,7 @@ def _tissue(rng, kind, parent):
         if "water" in kind:
             yield (0.2 + 0.5 * share) * _washed_out(parent, (0.2 + 0.5 * share) / 0.9)
             continue
-        if "FDG" in kind:
+        if "FDG" in kind or "trapped" in kind:
             rates = 0.1 * flow, 0.13, 0.02 + 0.06 * share, 0
         else:
             rates = k1 * flow, k2 * flow, binding * share * k4 + 1e-6, k4
