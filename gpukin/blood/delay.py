@@ -1,25 +1,23 @@
 """The delay between the blood curve and the tissue."""
 
+from functools import lru_cache
+
 import numpy as np
 
+from gpukin.blood.mixture import Mixture, early_frames
 from gpukin.core.arrays import AnyArray, Array
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
 from gpukin.core.input_function import InputFunction
-from gpukin.forward.blood_curves import blood_curves
-from gpukin.forward.curve import Curve
 from gpukin.forward.weights import Weights, frame_weights
 from gpukin.models.mean_curves import mean_curve
-from gpukin.solvers.sparse import ActiveSet
 
 LONGEST_DELAY = 1.5  # minutes, in either direction
-_EARLY = 10  # minutes: later frames know nothing of the delay
-_FEWEST_FRAMES = 8
-_RATES = np.geomspace(0.005, 2, 14)  # per minute, of the compartments that may be mixed
 _COARSE_POINTS = 37  # delays 5 s apart
 _FINE_POINTS = 11
 _FINE_HALF_WIDTHS = (5 / 60, 1 / 60)  # minutes about the best delay, in each finer search
 _TENTHS_OF_SECONDS = 600  # in a minute
+_REMEMBERED = 4  # profiles: every model of a scan, its checks and its report ask for the same one
 
 
 def estimate_delay(
@@ -69,38 +67,22 @@ def delay_profile(
     """Return the delays tried, ascending, and the relative residual sum of squares of each."""
     frames.require_uptake("fitting the delay")
     values = frame_weights(frames, weights)
-    early = np.flatnonzero(values > 0)
-    early = early[: max(np.count_nonzero(frames.mid[early] < _EARLY), _FEWEST_FRAMES)]
-    root = np.sqrt(values[early])
-    target = root * mean_curve(frames, tacs)[early]
-    plasma, whole = blood_curves(blood, frames.end[early[-1]])
+    curve = mean_curve(frames, tacs)
+    delays, misfit = _profile(frames, blood, tuple(curve), tuple(values))
+    return delays.copy(), misfit.copy()
 
-    def misfits(delays: Array) -> Array:
-        columns = root[:, None] * _columns(frames[early], plasma, whole, delays)
-        columns /= np.linalg.norm(columns, axis=1, keepdims=True) + 1e-300
-        active = ActiveSet(columns.mT @ columns, target @ columns)
-        active.settle(np.zeros(len(delays)))
-        fit = np.take_along_axis(columns, active.column[:, None], axis=2) @ active.x[..., None]
-        return np.asarray(np.sum((fit[..., 0] - target) ** 2, axis=1) / (target @ target))
 
+@lru_cache(maxsize=_REMEMBERED)
+def _profile(
+    frames: Frames, blood: InputFunction, curve: tuple[float, ...], weights: tuple[float, ...]
+) -> tuple[Array, Array]:
+    early = early_frames(frames, np.array(weights))
+    mixture = Mixture(frames[early], blood, np.array(curve)[early], np.array(weights)[early])
     delays = np.linspace(-LONGEST_DELAY, LONGEST_DELAY, _COARSE_POINTS)
-    misfit = misfits(delays)
+    misfit = mixture.misfits(delays)
     for half_width in _FINE_HALF_WIDTHS:
         closer = delays[np.argmin(misfit)] + np.linspace(-half_width, half_width, _FINE_POINTS)
         delays = np.append(delays, closer)
-        misfit = np.append(misfit, misfits(closer))
+        misfit = np.append(misfit, mixture.misfits(closer))
     order = np.argsort(delays)
     return delays[order], misfit[order]
-
-
-def _columns(frames: Frames, plasma: Curve, whole: Curve | None, delays: Array) -> Array:
-    """Build the design matrix of each delay, as (delays, frames, columns).
-
-    The columns are the compartments, whole blood, and the column of zeros that ActiveSet needs.
-    """
-    start = (frames.start - delays[:, None]).ravel()
-    end = (frames.end - delays[:, None]).ravel()
-    compartments = plasma.convolved_means(start, end, _RATES)
-    vascular = (whole or plasma).means(start, end)
-    columns = np.column_stack([compartments, vascular, np.zeros_like(vascular)])
-    return columns.reshape(len(delays), len(frames), -1)

@@ -82,6 +82,24 @@ class InputFunction:
         anchored = self.anchored()
         return InputFunction(anchored.time + minutes, anchored.plasma, anchored.whole_blood)
 
+    def decayed(self, half_life: float) -> "InputFunction":
+        """Let the blood curves decay from the injection on.
+
+        Parameters
+        ----------
+        half_life : float
+            In minutes. A negative one undoes that decay, and so corrects for it.
+
+        Returns
+        -------
+        InputFunction
+            The scaled curves.
+        """
+        refuse_masked(half_life, "the half-life")
+        left = 0.5 ** (self.time / half_life)
+        whole = None if self.whole_blood is None else left * self.whole_blood
+        return InputFunction(self.time, left * self.plasma, whole)
+
     def anchored(self) -> "InputFunction":
         """Add a sample of zero at the injection, if the curves need one to start from.
 

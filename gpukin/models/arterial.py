@@ -14,7 +14,7 @@ from gpukin.core.input_function import InputFunction
 from gpukin.core.record import Recorded
 from gpukin.core.status import Status
 from gpukin.forward.blood_curves import blood_curves
-from gpukin.forward.weights import per_frame
+from gpukin.forward.weights import frame_weights, per_frame
 from gpukin.models.model import Model, ScanFacts, setting
 
 BloodVolume: TypeAlias = float | Literal["fit"] | None
@@ -107,6 +107,12 @@ class ArterialModel(Model):
         times = np.concatenate([self.frames.start, self.frames.mid, self.frames.end])
         areas = self.plasma.integral(times).reshape(3, -1)
         return np.asarray(self.tissue_share * np.average(areas, axis=0, weights=[1, 4, 1]))
+
+    @property
+    def given_weights(self) -> Array:
+        """The frames' weights as they were given, before the model chose among the frames."""
+        given = self._arguments["weights"]
+        return frame_weights(self.frames, self.default_weights if given is None else given)
 
     def resolved_settings(self) -> dict[str, Recorded]:
         origin = "default" if self._arguments["vb"] is None else "given"

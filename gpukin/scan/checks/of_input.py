@@ -1,5 +1,186 @@
 """Checks that a scan's blood curve is complete, and is that of its tissue."""
 
-from gpukin.scan.checks.check import ModelCheck, ScanCheck
+from collections.abc import Callable
 
-BLOOD_CHECKS: list[ScanCheck | ModelCheck] = []
+import numpy as np
+
+from gpukin.blood.agreement import Agreement
+from gpukin.blood.unsampled import fillings, parent_tails
+from gpukin.core.errors import InputError
+from gpukin.core.input_function import ARRIVAL_SHARE, InputFunction
+from gpukin.models.arterial import ArterialModel
+from gpukin.models.model import Model
+from gpukin.scan.checks.blood_trial import Shift, Trial
+from gpukin.scan.checks.check import Fault, ModelCheck, ScanCheck
+from gpukin.scan.checks.of_blood_decay import find_wrong_decay
+from gpukin.scan.contents import Scan
+
+_MOST_DOUBT = 0.1  # the share by which what was not sampled may move a result
+_MOST_ERROR = 0.05  # the share by which K1 may be off, where the tissue shows that it is
+_PLAUSIBLE = 3  # z-score up to which a fit is as good as the best
+_CERTAIN = 10  # z-score beyond which it is worse; high, as the blood's own errors add to the noise
+_SLIGHT_FALL = 0.03  # of the parent fraction: no model magnifies this to `_MOST_DOUBT`
+
+# Misfits, as shares of the curve. Sound scans reach 4% early, and a displacement 6% overall.
+_MOST_MISFIT = 0.05
+_MOST_MISFIT_IF_LEADING = 0.03
+_MOST_WHOLE_MISFIT = 0.2
+_BEYOND_NOISE = 3
+# Minutes by which tissue leads the samples. The way to the wrist and through the line takes this.
+_USUAL_LEAD = 30 / 60
+_LONGEST_LEAD = 45 / 60
+_MOST_DELAY_ERROR = 35 / 60  # so that a delay of 0 passes wherever the true one is usual
+
+_CHECK_FILES = (
+    "Check that the blood belongs to this scan, and that both count from the same TimeZero."
+)
+
+
+def _missed_peak(trial: Trial) -> Fault | None:
+    """Samples that miss the rise or the peak, if what lay between them matters to the model."""
+    gap = trial.gap
+    if gap is None:
+        return None
+    shift = _shift_by_gap(trial)
+    if shift is None:
+        return None
+    part = "peak" if gap.before > ARRIVAL_SHARE else "rise"
+    others = "logan, ma1 and patlak depend" if "K1" in trial.model.results else "A later t* depends"
+    return Fault(
+        f"{trial.files} misses the plasma's {part}: it has no sample between {gap.start * 60:.0f} "
+        f"and {gap.end * 60:.0f} s, where it goes from {gap.before:.0%} to {gap.after:.0%} of its "
+        f"highest. A plausible course between them moves {shift}.",
+        f"Add the early samples, such as the autosampler's file. {others} less on them.",
+    )
+
+
+def _shift_by_gap(trial: Trial) -> Shift | None:
+    """How far the fillings of the gap that the tissue allows move the results, if too far."""
+    assert trial.gap
+    if not trial.shows_arrival:
+        bloods = sorted(fillings(trial.blood, trial.gap), key=_area)
+        shift = trial.shift([bloods[i].delayed(trial.delay) for i in (0, -1)], ["K1"])
+        return shift if abs(shift.share) > _MOST_DOUBT else None
+
+    sampled = trial.completions[0]
+    best = min(trial.completions, key=lambda one: one.misfit)
+    agreement = trial.tissue.agreement(best.blood, best.delay)
+    allowed = [one for one in trial.completions if agreement.excess(one.misfit) < _PLAUSIBLE]
+    allowed = sorted([best, *allowed], key=lambda one: _area(one.blood))
+    limits = dict.fromkeys([best, allowed[0], allowed[-1]], _MOST_DOUBT)
+    limits.pop(sampled, None)
+    for one in limits:
+        change = 0 if trial.is_delay_given else one.delay - sampled.delay
+        shift = trial.shift([one.blood.delayed(trial.delay + change)], ["K1"])
+        is_shown = one is best and sampled not in allowed and shift.name == "K1"
+        if abs(shift.share) > (_MOST_ERROR if is_shown else _MOST_DOUBT):
+            return shift
+    return None
+
+
+def _area(blood: InputFunction) -> float:
+    return float(np.trapezoid(blood.plasma, blood.time))
+
+
+def _unsampled_parent(trial: Trial) -> Fault | None:
+    """A parent fraction that ends early, if its further course matters to the main outcome."""
+    step, blood = trial.prepared.steps.get("parent fraction"), trial.blood
+    end = trial.scan.frames.end[trial.model.weights > 0][-1]
+    if step is None or not 0 < step.samples.time[-1] < min(end, blood.time[-1]):
+        return None
+    last = step.samples.time[-1]
+    used = step.shape(np.maximum(blood.time, last))
+    factors = [used[0] * tail / used for tail in parent_tails(step.samples, blood.time)]
+    bloods = [
+        InputFunction(blood.time, factor * blood.plasma, blood.whole_blood).delayed(trial.delay)
+        for factor in factors
+        if abs(np.interp(end, blood.time, factor) - 1) > _SLIGHT_FALL
+    ]
+    if not bloods:
+        return None
+    shift = trial.shift(bloods)
+    if abs(shift.share) <= _MOST_DOUBT:
+        return None
+    is_held = step.method == "interpolate"
+    fit = " A fitted --parent-fit, such as hill, passes if the samples determine its tail."
+    return Fault(
+        f"The parent fraction in {trial.files} ends at {last:.3g} min, at "
+        f"{step.samples.values[-1]:.2f}, and is {'held level' if is_held else 'extrapolated'} "
+        f"until {end:.3g} min. Another course that fits its last samples moves {shift}.",
+        "Add later samples of the fraction, or fit fewer frames, as with --window "
+        f"0:{last:.0f}.{fit if is_held else ''}",
+    )
+
+
+def _mismatch(trial: Trial) -> Fault | None:
+    """Blood that comes too late to have fed the tissue, or that no kinetics turn into it."""
+    if not trial.shows_arrival:
+        return None
+    fault = _disagreement(trial, trial.blood, trial.agreement)
+    if fault and trial.gap:  # the gap does not matter to this model, so it must not count here
+        best = min(trial.completions, key=lambda one: one.misfit)
+        return _disagreement(trial, best.blood, trial.tissue.agreement(best.blood, best.delay))
+    return fault
+
+
+def _disagreement(trial: Trial, blood: InputFunction, fit: Agreement) -> Fault | None:
+    def is_ruled_out(delay: float) -> bool:
+        return fit.excess(trial.tissue.early_misfits(blood, np.array([delay]))[0]) > _CERTAIN
+
+    lead = -fit.delay
+    leads = (
+        f"The tissue's activity arrives {lead * 60:.0f} s before that in {trial.files}, where up "
+        f"to {_USUAL_LEAD * 60:.0f} s is usual."
+    )
+    cannot = f"No mixture of compartments turns {trial.files} into the scan's mean curve"
+    is_leading = lead > _USUAL_LEAD
+    most = _MOST_MISFIT_IF_LEADING if is_leading else _MOST_MISFIT
+    if fit.misfit > max(most, _BEYOND_NOISE * fit.noise):
+        evidence = (
+            f"{cannot}: at the best delay, {fit.delay * 60:.0f} s, the early frames are off by "
+            f"{fit.misfit:.1%}, where their noise is {fit.noise:.1%}."
+        )
+        return Fault(f"{evidence} {leads}" if is_leading else evidence, _CHECK_FILES)
+    if fit.whole_misfit > max(_MOST_WHOLE_MISFIT, _BEYOND_NOISE * fit.whole_noise):
+        return Fault(
+            f"{cannot}: the frames are off by {fit.whole_misfit:.0%}, where their noise is "
+            f"{fit.whole_noise:.1%}.",
+            "Check that the blood belongs to this scan, and check its late samples' units, decay "
+            "correction and parent fraction.",
+        )
+    if not trial.is_delay_given:
+        if lead > _LONGEST_LEAD and is_ruled_out(-_USUAL_LEAD):
+            remedy = f"If the samples really lag so far, give --delay {round(fit.delay * 60)}."
+            return Fault(leads, f"{_CHECK_FILES} {remedy}")
+    elif abs(trial.delay - fit.delay) > _MOST_DELAY_ERROR and is_ruled_out(trial.delay):
+        shift = trial.shift([trial.blood.delayed(fit.delay)], ["K1"])
+        if abs(shift.share) > _MOST_ERROR:
+            return Fault(
+                f"{trial.files} fits the scan at a delay of {fit.delay * 60:.0f} s, and not at the "
+                f"given {trial.delay * 60:.0f} s. The difference moves {shift}.",
+                f"{_CHECK_FILES} Then correct --delay, or leave it out.",
+            )
+    return None
+
+
+def _check(name: str, find: Callable[[Trial], Fault | None]) -> ModelCheck:
+    """Make a check that concerns only arterial models, and passes where it cannot judge."""
+
+    def find_in(scan: Scan, model: Model) -> Fault | None:
+        if not (scan.blood and isinstance(model, ArterialModel)):
+            return None
+        try:
+            with np.errstate(all="ignore"):
+                return find(Trial(scan, model))
+        except (InputError, np.linalg.LinAlgError):
+            return None
+
+    return ModelCheck(name, find_in)
+
+
+BLOOD_CHECKS: list[ScanCheck | ModelCheck] = [
+    _check("blood-peak", _missed_peak),
+    _check("blood-decay", find_wrong_decay),
+    _check("parent-tail", _unsampled_parent),
+    _check("blood-mismatch", _mismatch),
+]
