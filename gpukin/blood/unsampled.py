@@ -18,7 +18,8 @@ _LARGE_CHANGE = 0.25  # of the peak
 # A bolus that is put into a gap rises in a straight line, and then falls exponentially.
 _ONSETS = (0, 0.25, 0.5, 0.75)  # as shares of the gap, if nothing had arrived before it
 _RISE = 10 / 60  # minutes
-_HEIGHTS = (1, 1.4, 2, 3)  # over the higher of the samples on either side
+_HEIGHTS = (1, 1.15, 1.4, 2, 3)  # over the higher of the samples on either side
+_MOMENTUM = 20 / 60  # minutes for which plasma may go on rising as it last did
 _FALLS = (15 / 60, 40 / 60)  # time constants, in minutes
 _POINTS = 40  # in a gap
 _COARSE_DELAYS = np.linspace(-36, 36, 13) / 60  # minutes
@@ -125,8 +126,13 @@ def fillings(blood: InputFunction, gap: Gap) -> list[InputFunction]:
     first, last = plasma.at(np.array([gap.start, gap.end]))
     inside = np.linspace(gap.start, gap.end, _POINTS)[1:-1]
     has_arrived = gap.before > ARRIVAL_SHARE
-    # The peak lies outside the gap if a higher sample does.
-    heights = _HEIGHTS if max(gap.before, gap.after) >= 1 else _HEIGHTS[:1]
+    if max(gap.before, gap.after) < 1:  # the peak was sampled
+        highest = 1
+    elif gap.before > gap.after:
+        highest = max(2 - plasma.at(np.array(gap.start - _MOMENTUM)) / first, 1)
+    else:
+        highest = np.inf
+    heights = np.minimum(_HEIGHTS, highest)
     courses = []
     for share, height, fall in product((0,) if has_arrived else _ONSETS, heights, _FALLS):
         onset = gap.start + share * (gap.end - gap.start)

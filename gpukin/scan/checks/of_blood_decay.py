@@ -1,25 +1,45 @@
 """The check that blood was corrected for decay, and only once."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from gpukin.blood.agreement import late_clearance
+from gpukin.blood.agreement import Tissue, late_clearance
 from gpukin.core.input_function import InputFunction
 from gpukin.scan.checks.blood_trial import Trial
 from gpukin.scan.checks.check import Fault
 
-# How fast the late activity falls, in units of the nuclide's rate of decay. Corrected activity
-# rises at most slowly, so uncorrected blood falls nearly as fast as its nuclide, or faster.
+# Corrected activity rises at most slowly, so uncorrected blood falls at this share of its
+# nuclide's rate or faster.
 _SLOWEST_IF_UNCORRECTED = 0.75
-_FASTEST_IF_TWICE = -0.25
-# Per minute. Once the bolus has spread, parent and metabolites together seldom leave blood faster.
-_FASTEST_CLEARANCE = 0.025
-_SPREAD_BY = 40  # minutes that the samples must last to show that
+# Rates per minute of parent and metabolites together, once the bolus has spread.
+_FASTEST_RISE = 0.012  # that metabolites or an infusion explain
+_FAST_CLEARANCE = 0.025  # which is rare
+_FASTEST_CLEARANCE = 0.042
+_SPREAD_BY = 40  # minutes that a scan must last to show those rates
 
 # Ratios of misfits.
 _MARKEDLY = 2
+_CLEARLY = 1.25
 _ABOUT_AS_WELL = 1.5
 _MOST_ERROR = 0.05  # the share by which the main outcome may be off
 _NEARBY_DELAYS = np.linspace(-8, 8, 5) / 60  # minutes
+
+
+@dataclass(frozen=True)
+class _Misfits:
+    """The misfit of the blood as it is, and of the blood with another correction."""
+
+    kinetics: str
+    before: float
+    after: float
+
+    @property
+    def gain(self) -> float:
+        return self.before / self.after
+
+    def __str__(self) -> str:
+        return f"the misfit of {self.kinetics} goes from {self.before:.2%} to {self.after:.2%}"
 
 
 def find_wrong_decay(trial: Trial) -> Fault | None:
@@ -30,25 +50,28 @@ def find_wrong_decay(trial: Trial) -> Fault | None:
     rate, decay = _clearance(trial), np.log(2) / half_life
     if rate > _SLOWEST_IF_UNCORRECTED * decay:
         other = trial.blood.decayed(-half_life)
-        is_too_fast = _FASTEST_CLEARANCE < decay and trial.scan.frames.end[-1] > _SPREAD_BY
-        gain = _gain(trial, other) or (is_too_fast and _fits_as_well(trial, other))
-        change, trend = "corrected for decay", f"falls by {rate:.1%}"
+        misfits = _markedly_better(trial, other)
+        if not misfits and decay > _FAST_CLEARANCE and trial.scan.frames.end[-1] > _SPREAD_BY:
+            misfits = _borne(trial, other, rate)
+        seems, change, trend = "not to be corrected", "is corrected", f"falls by {rate:.1%}"
         remedy = "If it was not corrected, give --blood-decay uncorrected."
-    elif rate < _FASTEST_IF_TWICE * decay:
+    elif rate < -_FASTEST_RISE:
         other = trial.blood.decayed(half_life)
-        gain = _gain_by_any_mixture(trial, other)
-        change, trend = "one correction for decay is undone", f"rises by {-rate:.1%}"
-        remedy = "If it was corrected twice, correct it once, and leave out --blood-decay."
+        misfits = _by_any_kinetics(trial, trial.tissue, other)
+        if misfits.gain < _MARKEDLY:
+            return None
+        seems, change, trend = "to be corrected twice", "decays again", f"rises by {-rate:.1%}"
+        remedy = "Correct it only once, and leave out --blood-decay if it is corrected already."
     else:
         return None
-    if not gain:
+    if not misfits:
         return None
     shift = trial.shift([other.delayed(trial.delay)])
     if abs(shift.share) <= _MOST_ERROR:
         return None
     return Fault(
-        f"{trial.files} fits the scan better once {change}: {gain}. Its late activity {trend} a "
-        f"minute, and the nuclide decays by {decay:.1%}. The change moves {shift}.",
+        f"{trial.files} seems {seems} for decay. Its late activity {trend} a minute, and the "
+        f"nuclide decays by {decay:.1%}. Once it {change}, {misfits}, which moves {shift}.",
         f"Check how the blood was corrected. {remedy}",
     )
 
@@ -62,40 +85,50 @@ def _clearance(trial: Trial) -> float:
     return late_clearance(blood.time, np.nan_to_num(blood.plasma / fraction, posinf=0))
 
 
-def _gain(trial: Trial, other: InputFunction) -> str:
-    """Say how the other blood fits markedly better, if it does."""
-    tissue, delays = trial.tissue_of(trial.scan.high_binding), trial.fitted_delay + _NEARBY_DELAYS
-    trapping = trial.outcome == "Ki"
-    after = tissue.simplest_misfit(other, delays, trapping)
-    before = tissue.simplest_misfit(trial.blood, delays, trapping)
-    if before < after:
-        return ""
-    if before > _MARKEDLY * after and after < _MARKEDLY * tissue.whole_misfit(trial.blood, delays):
-        return _fall("the simplest kinetics", before, after)
-    return _gain_by_any_mixture(trial, other)
+def _markedly_better(trial: Trial, corrected: InputFunction) -> _Misfits | None:
+    """The fit that the correction improves markedly, if there is one.
 
-
-def _gain_by_any_mixture(trial: Trial, other: InputFunction) -> str:
-    delays = trial.fitted_delay + _NEARBY_DELAYS
-    before = trial.tissue.whole_misfit(trial.blood, delays)
-    after = trial.tissue.whole_misfit(other, delays)
-    return _fall("any kinetics", before, after) if before > _MARKEDLY * after else ""
-
-
-def _fits_as_well(trial: Trial, other: InputFunction) -> str:
-    """Say how the other blood fits better, if it does at all.
-
-    That is evidence where the nuclide decays fast: sound blood, corrected again, is far too high.
+    The simplest kinetics count only if they then fit about as well as any kinetics did before.
     """
-    tissue, delays = trial.tissue, trial.fitted_delay + _NEARBY_DELAYS
-    if tissue.whole_misfit(other, delays) > _ABOUT_AS_WELL * tissue.whole_misfit(
-        trial.blood, delays
-    ):
-        return ""
-    before = tissue.simplest_misfit(trial.blood, delays, trial.outcome == "Ki")
-    after = tissue.simplest_misfit(other, delays, trial.outcome == "Ki")
-    return _fall("the simplest kinetics", before, after) if after < before else ""
+    tissue = trial.tissue_of(trial.scan.high_binding)
+    simplest = _by_simplest_kinetics(trial, tissue, corrected)
+    if simplest.gain < 1:
+        return None
+    if simplest.gain > _MARKEDLY:
+        least = tissue.whole_misfit(trial.blood, trial.fitted_delay + _NEARBY_DELAYS)
+        if simplest.after < _MARKEDLY * least:
+            return simplest
+    free = _by_any_kinetics(trial, trial.tissue, corrected)
+    return free if free.gain > _MARKEDLY else None
 
 
-def _fall(kinetics: str, before: float, after: float) -> str:
-    return f"the misfit of {kinetics} falls from {before:.2%} to {after:.2%}"
+def _borne(trial: Trial, corrected: InputFunction, rate: float) -> _Misfits | None:
+    """The fit which shows that the tissue bears the correction of blood that falls suspiciously.
+
+    Slow compartments can make up for uncorrected blood, so the gain may be small. But where the
+    nuclide decays fast, sound blood that is corrected again is as a rule far too high to fit.
+    """
+    simplest = _by_simplest_kinetics(trial, trial.tissue, corrected)
+    if simplest.gain > _MARKEDLY:
+        return simplest
+    free = _by_any_kinetics(trial, trial.tissue, corrected)
+    if free.gain < 1 / _ABOUT_AS_WELL:
+        return None
+    is_total = trial.blood.whole_blood is not None or "parent fraction" in trial.prepared.steps
+    if trial.outcome == "Ki" or not is_total:  # trapping bears any blood, and parent clears fast
+        return simplest if simplest.gain > _CLEARLY else None
+    if simplest.gain > 1:
+        return simplest
+    return free if rate > _FASTEST_CLEARANCE else None
+
+
+def _by_any_kinetics(trial: Trial, tissue: Tissue, other: InputFunction) -> _Misfits:
+    delays = trial.fitted_delay + _NEARBY_DELAYS
+    misfits = (tissue.whole_misfit(one, delays) for one in (trial.blood, other))
+    return _Misfits("any kinetics", *misfits)
+
+
+def _by_simplest_kinetics(trial: Trial, tissue: Tissue, other: InputFunction) -> _Misfits:
+    delays, trapping = trial.fitted_delay + _NEARBY_DELAYS, trial.outcome == "Ki"
+    misfits = (tissue.simplest_misfit(one, delays, trapping) for one in (trial.blood, other))
+    return _Misfits("the simplest kinetics", *misfits)

@@ -16,10 +16,10 @@ from gpukin.scan.checks.of_blood_decay import find_wrong_decay
 from gpukin.scan.contents import Scan
 
 _MOST_DOUBT = 0.1  # the share by which what was not sampled may move a result
-_MOST_ERROR = 0.05  # the share by which K1 may be off, where the tissue shows that it is
+_MOST_ERROR = 0.05  # the same for a compartment model, where the tissue shows what was missed
 _PLAUSIBLE = 3  # z-score up to which a fit is as good as the best
 _CERTAIN = 10  # z-score beyond which it is worse; high, as the blood's own errors add to the noise
-_SLIGHT_FALL = 0.03  # of the parent fraction: no model magnifies this to `_MOST_DOUBT`
+_SLIGHT_CHANGE = 0.03  # of the last parent fraction, which is too little to refit for
 
 # Misfits, as shares of the curve. Sound scans reach 4% early, and a displacement 6% overall.
 _MOST_MISFIT = 0.05
@@ -45,12 +45,12 @@ def _missed_peak(trial: Trial) -> Fault | None:
     if shift is None:
         return None
     part = "peak" if gap.before > ARRIVAL_SHARE else "rise"
-    others = "logan, ma1 and patlak depend" if "K1" in trial.model.results else "A later t* depends"
+    others = " Logan, MA1 and Patlak depend less on them." if "K1" in trial.model.results else ""
     return Fault(
         f"{trial.files} misses the plasma's {part}: it has no sample between {gap.start * 60:.0f} "
         f"and {gap.end * 60:.0f} s, where it goes from {gap.before:.0%} to {gap.after:.0%} of its "
         f"highest. A plausible course between them moves {shift}.",
-        f"Add the early samples, such as the autosampler's file. {others} less on them.",
+        f"Add the early samples, such as the autosampler's file.{others}",
     )
 
 
@@ -67,12 +67,12 @@ def _shift_by_gap(trial: Trial) -> Shift | None:
     agreement = trial.tissue.agreement(best.blood, best.delay)
     allowed = [one for one in trial.completions if agreement.excess(one.misfit) < _PLAUSIBLE]
     allowed = sorted([best, *allowed], key=lambda one: _area(one.blood))
-    limits = dict.fromkeys([best, allowed[0], allowed[-1]], _MOST_DOUBT)
-    limits.pop(sampled, None)
-    for one in limits:
+    for one in dict.fromkeys([best, allowed[0], allowed[-1]]):
+        if one is sampled:
+            continue
         change = 0 if trial.is_delay_given else one.delay - sampled.delay
         shift = trial.shift([one.blood.delayed(trial.delay + change)], ["K1"])
-        is_shown = one is best and sampled not in allowed and shift.name == "K1"
+        is_shown = one is best and sampled not in allowed and "K1" in trial.model.results
         if abs(shift.share) > (_MOST_ERROR if is_shown else _MOST_DOUBT):
             return shift
     return None
@@ -90,11 +90,11 @@ def _unsampled_parent(trial: Trial) -> Fault | None:
         return None
     last = step.samples.time[-1]
     used = step.shape(np.maximum(blood.time, last))
-    factors = [used[0] * tail / used for tail in parent_tails(step.samples, blood.time)]
+    low, high = (used[0] * tail / used for tail in parent_tails(step.samples, blood.time))
     bloods = [
         InputFunction(blood.time, factor * blood.plasma, blood.whole_blood).delayed(trial.delay)
-        for factor in factors
-        if abs(np.interp(end, blood.time, factor) - 1) > _SLIGHT_FALL
+        for factor, direction in ((low, -1), (high, 1))
+        if direction * (np.interp(end, blood.time, factor) - 1) > _SLIGHT_CHANGE
     ]
     if not bloods:
         return None
