@@ -12,7 +12,7 @@ from gpukin.core.input_function import ARRIVAL_SHARE, InputFunction
 
 _LONGEST_STEP = 35 / 60  # minutes between samples that still follow a bolus
 _BOLUS_OVER = 5  # minutes: a bolus has peaked by then
-_NEAR_PEAK = 0.75  # of the peak
+_NEAR_PEAK = 0.65  # of the peak
 _LARGE_CHANGE = 0.25  # of the peak
 
 # A bolus that is put into a gap rises in a straight line, and then falls exponentially.

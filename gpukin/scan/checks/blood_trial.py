@@ -1,6 +1,6 @@
 """A model's blood on trial: how it fits the scan, and what other blood would do to the results."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -19,6 +19,7 @@ from gpukin.scan.contents import Scan
 
 _FEWEST_FRAMES = 8  # a mixture of compartments fits fewer whatever the blood
 _SAME_DELAY = 0.06 / 60  # minutes: a fitted delay is rounded to 0.1 s
+_MOST_REGIONS = 6
 _REMEMBERED = 4  # fits, which the checks and the models of one scan share
 
 
@@ -90,6 +91,18 @@ class Trial:
         """The blood as it is, and then with its gap filled in each way."""
         assert self.gap
         return _completions(self.tissue, self.blood, self.gap, self.fitted_delay)
+
+    def regional_fits(self) -> Iterator[Completion]:
+        """How the blood fits the high-binding curve, and a few regions across their range."""
+        curves = [self.scan.high_binding]
+        if self.scan.regions:
+            regions = self.scan.regions.curves
+            activity = regions[:, self._usable].sum(axis=1)
+            ranked = regions[activity > 0][np.argsort(activity[activity > 0])]
+            curves += list(ranked[:: len(ranked) // _MOST_REGIONS + 1])
+        for curve in curves:
+            tissue = Tissue(self.scan.frames, curve, self._usable)
+            yield fitted(tissue, self.blood, self.fitted_delay)
 
     def shift(self, bloods: Iterable[InputFunction], names: Iterable[str] = ()) -> Shift:
         """The largest change that any of these delayed inputs makes to a result.

@@ -135,7 +135,7 @@ def _disagreement(trial: Trial, blood: InputFunction, fit: Agreement) -> Fault |
     cannot = f"No mixture of compartments turns {trial.files} into the scan's mean curve"
     is_leading = lead > _USUAL_LEAD
     most = _MOST_MISFIT_IF_LEADING if is_leading else _MOST_MISFIT
-    if fit.misfit > max(most, _BEYOND_NOISE * fit.noise):
+    if fit.misfit > max(most, _BEYOND_NOISE * fit.noise) and not _fits_a_region(trial, fit):
         evidence = (
             f"{cannot}: at the best delay, {fit.delay * 60:.0f} s, the early frames are off by "
             f"{fit.misfit:.1%}, where their noise is {fit.noise:.1%}."
@@ -161,6 +161,15 @@ def _disagreement(trial: Trial, blood: InputFunction, fit: Agreement) -> Fault |
                 f"{_CHECK_FILES} Then correct --delay, or leave it out.",
             )
     return None
+
+
+def _fits_a_region(trial: Trial, fit: Agreement) -> bool:
+    """Whether the blood fits one region well, so that the mean's misfit is that of other organs.
+
+    The liver has a second input, and blood reaches the organs of a body at different times.
+    """
+    most = min(fit.misfit / _BEYOND_NOISE, _MOST_MISFIT_IF_LEADING)
+    return any(one.misfit < most and -one.delay <= _USUAL_LEAD for one in trial.regional_fits())
 
 
 def _check(name: str, find: Callable[[Trial], Fault | None]) -> ModelCheck:

@@ -1,0 +1,154 @@
+"""The checks of a blood curve against its scan."""
+
+import json
+
+import numpy as np
+import pytest
+
+import gpukin as gk
+from gpukin.blood.samples import Series
+from gpukin.blood.unsampled import bolus_gap, parent_tails
+from tests.files.study import load_table, numbers, only, save_sidecar, save_table, save_tacs
+from tests.files.test_blood import Arterial
+from validation import truth
+from validation.blood_checks import examined, models_for, outcome, real_scans
+from validation.blood_scans import SOUND, simulate
+from validation.truth import FRAMES
+
+VT = np.array([6, 4, 2])
+TACS = 1000 * truth.measured(FRAMES, 0.3, 0.3 / VT)
+SECONDS = np.r_[0:120:5, 120, 150, 180, 240, 300, 420, 600, 900, 1200, 1800:6601:600]
+
+
+def fraction(seconds):
+    return 0.15 + 0.85 / (1 + (seconds / 1200) ** 1.5)
+
+
+def sampled(seconds, half_life=np.inf):
+    left = 0.5 ** (seconds / 60 / half_life)
+    return {
+        "time": seconds,
+        "plasma_radioactivity": left * truth.plasma(seconds / 60) / fraction(seconds),
+        "whole_blood_radioactivity": left * truth.whole_blood(seconds / 60),
+        "metabolite_parent_fraction": fraction(seconds),
+    }
+
+
+def assayed_at(seconds):
+    values = [fraction(one) if one in seconds else "n/a" for one in SECONDS]
+    return sampled(SECONDS) | {"metabolite_parent_fraction": values}
+
+
+@pytest.fixture
+def scan(tmp_path):
+    scan = Arterial(tmp_path)
+    scan.save_scan(FRAMES, TACS)
+    scan.columns = sampled(SECONDS)
+    return scan
+
+
+def test_a_missed_peak_stops_k1_but_not_logan(scan):
+    scan.columns = sampled(SECONDS[(SECONDS <= 30) | (SECONDS >= 180)])
+    message = scan.refused()
+    assert "blood-peak" in message and "between 30 and 180 s" in message
+    np.testing.assert_allclose(scan.fit("--tstar", 30, model="logan"), VT, 0.1)
+    scan.fit("--accept", "blood-peak")
+    settings = json.loads(only(scan.out, "*kinpar.json").read_text())["Settings"]
+    assert settings["accepted"] == "blood-peak"
+
+
+def test_a_curve_that_is_followed_has_no_gap():
+    minutes = np.r_[0:2:0.25, 2, 3, 5, 10, 30, 60]
+    assert bolus_gap(Series(minutes, truth.plasma(minutes))) is None
+    assert bolus_gap(Series(minutes * 5, 1 - np.exp(-minutes / 6))) is None  # an infusion
+
+
+@pytest.mark.parametrize("model", ["1tc", "logan"])
+@pytest.mark.parametrize("noise", [0, 0.02])
+def test_uncorrected_blood_is_refused(scan, model, noise):
+    scan.save_scan(FRAMES, truth.noisy(FRAMES, TACS, noise, np.random.default_rng(1)))
+    np.testing.assert_allclose(scan.fit(model=model), VT, 0.05)
+    scan.columns = sampled(SECONDS, truth.HALF_LIFE)
+    message = scan.refused(model=model)
+    assert "check blood-decay" in message and "--blood-decay uncorrected" in message
+
+
+def test_blood_corrected_twice_is_refused(scan):
+    scan.columns = sampled(SECONDS, -truth.HALF_LIFE)
+    assert "corrected twice" in scan.refused()
+
+
+def test_fluorine_plasma_may_outrun_its_nuclide(scan):
+    scan.save_scan(FRAMES, TACS, TracerRadionuclide="F18")
+    scan.columns = {"time": SECONDS, "plasma_radioactivity": truth.plasma(SECONDS / 60)}
+    scan.fit()
+    scan.columns["plasma_radioactivity"] *= 0.5 ** (SECONDS / 60 / 109.77)
+    assert "check blood-decay" in scan.refused()
+
+
+def test_a_parent_fraction_that_ends_early(scan):
+    scan.columns = assayed_at(SECONDS[SECONDS <= 900])
+    message = scan.refused()
+    assert "parent-tail" in message and "--window 0:15" in message
+    np.testing.assert_allclose(scan.fit("--window", "0:15"), VT, 0.05)
+    scan.columns = assayed_at(SECONDS[SECONDS <= 2400])
+    assert "parent-tail" in scan.refused("--tstar", 30, model="logan")
+    np.testing.assert_allclose(scan.fit("--parent-fit", "hill"), VT, 0.03)
+
+
+def test_three_samples_of_the_fraction_can_be_enough(scan):
+    scan.columns = assayed_at([300, 1200, 3600])
+    np.testing.assert_allclose(scan.fit(), VT, 0.1)
+
+
+def test_the_tails_enclose_an_exponential_and_a_plateau():
+    time, end = np.array([5.0, 10, 20, 30]), np.array([90.0])
+    low, high = parent_tails(Series(time, np.exp(-0.02 * time)), end)
+    assert low == pytest.approx(np.exp(-0.02 * 60)) and low <= high < 1
+    np.testing.assert_allclose(parent_tails(Series(time, np.full(4, 0.4)), end), 1)
+
+
+def test_blood_that_comes_too_late_needs_its_delay_stated(scan):
+    scan.columns["time"] = SECONDS + 60
+    message = scan.refused()
+    assert "blood-mismatch" in message and "--delay -60" in message
+    assert "not at the given 0 s" in scan.refused("--delay", 0)
+    np.testing.assert_allclose(scan.fit("--delay", -60, column="K1"), 0.3, 0.02)
+
+
+@pytest.mark.parametrize("delay", ["fit", 0])
+def test_the_blood_of_a_slower_injection_is_refused(scan, delay):
+    starts = np.linspace(0, 3, 200)[:, None]
+    seconds = np.r_[0:300:10, SECONDS[SECONDS >= 300]]
+    slower = truth.plasma(seconds / 60 - starts).mean(axis=0)
+    scan.columns = {"time": seconds, "plasma_radioactivity": slower}
+    assert "No mixture of compartments" in scan.refused("--delay", delay, model="logan")
+
+
+@pytest.mark.parametrize("kind", SOUND)
+def test_sound_scans_pass(kind, tmp_path):
+    simulated = simulate(kind, 1)
+    for name in models_for(kind, simulated):
+        assert outcome(simulated, name, tmp_path)[1] == []
+
+
+def test_real_scans(data):
+    faults = {
+        ("sub-26_ses-retest", "2tc"): ["blood-mismatch"],
+        ("sub-26_ses-retest", "logan"): ["blood-mismatch"],
+        ("sub-01_ses-blocked", "2tc"): ["blood-peak"],
+    }
+    for stem, scan, weights in real_scans(data):
+        assert examined(scan, "2tc", "fit", weights)[1] == faults.get((stem, "2tc"), [])
+        assert examined(scan, "logan", 0, vb=0)[1] == faults.get((stem, "logan"), [])
+
+
+def test_the_liver_does_not_condemn_the_blood(data, tmp_path):
+    table = load_table(data / "total-body" / "hour_tacs.tsv")
+    start, end, blood, *organs = map(numbers, table.values())
+    frames = gk.Frames(start / 60, (end - start) / 60)
+    tacs = save_tacs(tmp_path / "sub-01_tacs.tsv", frames, dict(zip("AB", organs, strict=True)))
+    save_sidecar(tmp_path / "sub-01_pet.json", frames, TracerRadionuclide="F18")
+    samples = {"time": (start + end) / 2, "plasma_radioactivity": blood}
+    scan = gk.load_scan(tacs, blood=save_table(tmp_path / "blood.tsv", samples))
+    assert examined(scan, "patlak")[1] == []
