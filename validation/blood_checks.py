@@ -7,6 +7,7 @@ fit if it moves K1, VT or Ki of the median region by over 10% from what the soun
 import os
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -98,6 +99,17 @@ def print_real(data):
         print(f"{stem:24} {found or 'passes with every model'}")
 
 
+def print_real_uncorrected(data):
+    """How many of the real scans are stopped once their blood is left to decay."""
+    found = []
+    for _, scan, _ in real_scans(data):
+        prepared = scan.blood.prepared
+        prepared = replace(prepared, blood=prepared.blood.decayed(scan.frames.half_life))
+        spoiled = replace(scan, blood=replace(scan.blood, prepared=prepared))
+        found.append("blood-decay" in examined(spoiled, "logan")[1])
+    print(f"With their blood left to decay, blood-decay stops {sum(found)} of {len(found)}.")
+
+
 def main(count=20, first=0):
     print(f"{'Fits stopped':20} {'spoiled':>8} {'unspoiled':>10}  first check to fail")
     with TemporaryDirectory() as folder:
@@ -105,6 +117,7 @@ def main(count=20, first=0):
             print(rates(kind, range(first, first + count), folder), flush=True)
     if DATA.is_dir():
         print_real(DATA)
+        print_real_uncorrected(DATA)
 
 
 if __name__ == "__main__":

@@ -98,9 +98,9 @@ def _fraction(rng):
 def _plasma(rng, kind, length, fraction, nuclide, is_infused):
     """Parent and total plasma, as the tissue sees them."""
     arrival = rng.uniform(0.5, 0.7) if rng.random() < 0.5 else rng.uniform(0.2, 0.5)
-    given = ((TIME > arrival) & (TIME < arrival + length)) / length
+    given = ((arrival < TIME) & (arrival + length > TIME)) / length
     if is_infused:
-        given = given + (TIME > arrival) / rng.uniform(50, 150)
+        given = given + (arrival < TIME) / rng.uniform(50, 150)
     given = _washed_out(given, rng.uniform(8, 20))
     if nuclide == "O15":
         terms = [(1, rng.uniform(3, 6)), (rng.uniform(0.1, 0.2), rng.uniform(0.05, 0.3))]

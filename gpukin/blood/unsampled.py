@@ -42,7 +42,7 @@ class Gap:
     start, end : float
         The times of the samples on either side, in minutes. The first may be the injection.
     before, after : float
-        Their activities, as shares of the highest sample of the bolus.
+        Their activities, as shares of the highest sample.
     """
 
     start: float
@@ -73,8 +73,8 @@ class Completion:
 def bolus_gap(samples: Series) -> Gap | None:
     """Find where samples of plasma miss the rise or the peak.
 
-    That is a step of over 35 s next to the highest sample, or across which the curve changes by a
-    quarter of its peak while it rises or is still near the peak.
+    That is a step of over 35 s in the first 5 minutes, while the curve rises or is still near its
+    peak. The curve must change by a quarter of the peak across it, or enter it rising steeply.
 
     Parameters
     ----------
@@ -88,9 +88,7 @@ def bolus_gap(samples: Series) -> Gap | None:
     """
     anchored = InputFunction(samples.time, samples.values).anchored()
     time, plasma = anchored.time, anchored.plasma
-    peak = int(np.argmax(np.where(time <= _BOLUS_OVER, plasma, 0)))
-    if not plasma[peak] > 0:
-        return None
+    peak = int(np.argmax(plasma))
     share = plasma / plasma[peak]
     step, change = np.diff(time), np.abs(np.diff(share))
     index = np.arange(len(step))
@@ -127,7 +125,7 @@ def fillings(blood: InputFunction, gap: Gap) -> list[InputFunction]:
     inside = np.linspace(gap.start, gap.end, _POINTS)[1:-1]
     has_arrived = gap.before > ARRIVAL_SHARE
     if max(gap.before, gap.after) < 1:  # the peak was sampled
-        highest = 1
+        highest = 1.0
     elif gap.before > gap.after:
         highest = max(2 - plasma.at(np.array(gap.start - _MOMENTUM)) / first, 1)
     else:

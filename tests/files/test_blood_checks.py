@@ -50,7 +50,8 @@ def scan(tmp_path):
 def test_a_missed_peak_stops_k1_but_not_logan(scan):
     scan.columns = sampled(SECONDS[(SECONDS <= 30) | (SECONDS >= 180)])
     message = scan.refused()
-    assert "blood-peak" in message and "between 30 and 180 s" in message
+    assert "blood-peak" in message
+    assert "between 30 and 180 s" in message
     np.testing.assert_allclose(scan.fit("--tstar", 30, model="logan"), VT, 0.1)
     scan.fit("--accept", "blood-peak")
     settings = json.loads(only(scan.out, "*kinpar.json").read_text())["Settings"]
@@ -70,7 +71,8 @@ def test_uncorrected_blood_is_refused(scan, model, noise):
     np.testing.assert_allclose(scan.fit(model=model), VT, 0.05)
     scan.columns = sampled(SECONDS, truth.HALF_LIFE)
     message = scan.refused(model=model)
-    assert "check blood-decay" in message and "--blood-decay uncorrected" in message
+    assert "check blood-decay" in message
+    assert "--blood-decay uncorrected" in message
 
 
 def test_blood_corrected_twice_is_refused(scan):
@@ -89,7 +91,8 @@ def test_fluorine_plasma_may_outrun_its_nuclide(scan):
 def test_a_parent_fraction_that_ends_early(scan):
     scan.columns = assayed_at(SECONDS[SECONDS <= 900])
     message = scan.refused()
-    assert "parent-tail" in message and "--window 0:15" in message
+    assert "parent-tail" in message
+    assert "--window 0:15" in message
     np.testing.assert_allclose(scan.fit("--window", "0:15"), VT, 0.05)
     scan.columns = assayed_at(SECONDS[SECONDS <= 2400])
     assert "parent-tail" in scan.refused("--tstar", 30, model="logan")
@@ -104,14 +107,16 @@ def test_three_samples_of_the_fraction_can_be_enough(scan):
 def test_the_tails_enclose_an_exponential_and_a_plateau():
     time, end = np.array([5.0, 10, 20, 30]), np.array([90.0])
     low, high = parent_tails(Series(time, np.exp(-0.02 * time)), end)
-    assert low == pytest.approx(np.exp(-0.02 * 60)) and low <= high < 1
+    assert low == pytest.approx(np.exp(-0.02 * 60))
+    assert low <= high < 1
     np.testing.assert_allclose(parent_tails(Series(time, np.full(4, 0.4)), end), 1)
 
 
 def test_blood_that_comes_too_late_needs_its_delay_stated(scan):
     scan.columns["time"] = SECONDS + 60
     message = scan.refused()
-    assert "blood-mismatch" in message and "--delay -60" in message
+    assert "blood-mismatch" in message
+    assert "--delay -60" in message
     assert "not at the given 0 s" in scan.refused("--delay", 0)
     np.testing.assert_allclose(scan.fit("--delay", -60, column="K1"), 0.3, 0.02)
 
