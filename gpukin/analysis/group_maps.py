@@ -1,5 +1,6 @@
 """Group statistics of subjects' maps on a common grid."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from gpukin.io.nifti import Image, ImageSource
 from gpukin.io.subjects import Subjects
 from gpukin.io.table import Table, by_column
 from gpukin.io.volumes import read_labels, read_map
+from gpukin.io.zero_fill import filled_slices, filled_voxels
 from gpukin.release.group_statistics import (
     SPARSITY,
     one_sample,
@@ -25,6 +27,9 @@ from gpukin.release.group_statistics import (
 ABOUT_P = "p is corrected over voxels: one-sided for a group, and two-sided for a difference."
 _TRUE, _FALSE = ("true", "yes", "1"), ("false", "no", "0", "", "n/a")
 _FEWEST = 3
+_HAS_TRUE_ZEROS = re.compile("gamma|pocc|γ", re.IGNORECASE)  # noqa: RUF001
+"""In the name of a column or a file: a measure of release, which is 0 where there is none."""
+_MOSTLY_ZERO = 0.5  # of the voxels: if a typical map has so many zeros, they are its values
 
 
 @dataclass(frozen=True)
@@ -79,7 +84,7 @@ def analyse_groups(
     subjects : Subjects
         A row for each participant, with optional `group` and `flip`, and columns of maps.
     mask : path or Image, optional
-        The voxels to test. Those that are NaN in any map are left out.
+        The voxels to test. Those that are NaN or zero fill in any map are left out.
     permutations, seed : int
         For the correction over voxels.
     stage : callable
@@ -159,7 +164,7 @@ def _read(
 ) -> tuple[Image, Array, dict[str, Array]]:
     """The grid, the mask, and each column's maps as (subjects, voxels).
 
-    Each map is read twice, so that only the voxels of the mask are ever held for all.
+    Each map is read again, so that only the voxels of the mask are ever held for all.
     """
     grid = Image.of(next(iter(columns.values()))[0])
     progress = stage("Reading", len(columns) * len(flips))
@@ -172,12 +177,25 @@ def _read(
 
     mask = read_labels(given, grid) > 0 if given else np.ones(grid.voxels, bool)
     ever_nonzero = np.zeros_like(mask)
-    for sources in columns.values():
+    for name, sources in columns.items():
+        live, counts = np.zeros_like(mask), []
         for one in map(read, sources, flips):
-            mask &= np.isfinite(one)
-            ever_nonzero |= one != 0
+            finite = np.isfinite(one)
+            has_value = finite & (one != 0)
+            mask &= finite
+            live |= has_value
+            counts.append(np.count_nonzero(has_value))
             if progress:
                 progress(1)
+        ever_nonzero |= live
+        names = " ".join([name, *(source.name for source in sources)])
+        is_sparse = np.median(counts) < (1 - _MOSTLY_ZERO) * np.count_nonzero(live)
+        find_fill = filled_slices if is_sparse or _HAS_TRUE_ZEROS.search(names) else filled_voxels
+        for source, flip, count in zip(sources, flips, counts, strict=True):
+            if 0 < count < np.count_nonzero(live):
+                one = read(source, flip)
+                finite = np.isfinite(one)
+                mask[find_fill(~finite | (one == 0), live & finite, grid.shape)] = False
     mask &= ever_nonzero
     if not mask.any():
         raise InputError("no voxel has a value in every map. Check that they share a space.")

@@ -129,6 +129,8 @@ def map_release(
     ReleaseFindings
     """
     assert scan.voxels
+    if scan.voxels.image.surface:
+        raise InputError(f"{scan.path}: release is mapped in a volume, not a surface. Give one.")
     grid, built = scan.voxels.image, build_model(LpNtPET, scan, recipe)
     model, settings = built.model, dict(built.settings)
     assert isinstance(model, LpNtPET)

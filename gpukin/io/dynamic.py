@@ -11,6 +11,7 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.engine.task import Progress
 from gpukin.io.nifti import Image
+from gpukin.io.zero_fill import ZeroRecord
 
 
 def read_curves(
@@ -20,17 +21,24 @@ def read_curves(
     progress: Progress | None = None,
     plain: IO[bytes] | None = None,
     out: list[Array] | None = None,
+    zeros: ZeroRecord | None = None,
 ) -> list[Array]:
-    """A float32 array (frames, voxels) for each selection: those of `out`, if it is given."""
+    """A float32 array (frames, voxels) for each selection: those of `out`, if it is given.
+
+    `zeros` is told where each of those frames is 0, over the whole volume.
+    """
+    scaled = image.scaled_with_zeros if zeros else image.scaled
     kept = range(image.volumes)[frames]
     arrays = out or [np.empty((len(kept), np.count_nonzero(one)), np.float32) for one in selections]
     filled = np.zeros((image.volumes, len(selections)), int)
     for volume, span, stored in image.slabs(plain):
         if volume in kept:
+            if zeros:
+                zeros.add(volume - kept.start, stored == image.stored_zero)
             for i, (selection, array) in enumerate(zip(selections, arrays, strict=True)):
                 values, first = stored[selection[span]], filled[volume, i]
                 with np.errstate(over="ignore", invalid="ignore"):
-                    array[volume - kept.start, first : first + len(values)] = image.scaled(values)
+                    array[volume - kept.start, first : first + len(values)] = scaled(values)
                 filled[volume, i] += len(values)
         if progress:
             progress(len(stored))

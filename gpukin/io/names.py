@@ -1,6 +1,7 @@
 """The parts of BIDS file names, and the names of results, after the BEP023 draft."""
 
 import re
+import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +9,12 @@ from pathlib import Path
 from gpukin.core.errors import InputError
 
 _SUFFIXES = ("pet", "tacs", "blood", "inputfunction", "events")
+_IMAGE_ENDINGS = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".img", ".hdr.gz", ".img.gz", ".gii")
+_GIFTI_KIND = re.compile(r"\.(func|label|shape|time)$", re.IGNORECASE)
 
 
 def is_image(path: Path) -> bool:
-    return path.name.lower().endswith((".nii", ".nii.gz"))
+    return path.name.lower().endswith(_IMAGE_ENDINGS)
 
 
 def is_table(path: Path) -> bool:
@@ -19,18 +22,31 @@ def is_table(path: Path) -> bool:
 
 
 def stem(path: Path) -> str:
+    if path.suffix.lower() == ".gii":
+        return _GIFTI_KIND.sub("", path.stem)
     return Path(path.stem).stem if path.suffix.lower() == ".gz" else path.stem
 
 
+def in_natural_order(paths: Iterable[Path]) -> list[Path]:
+    """Sorted with numbers by their value, so that frame2 comes before frame10."""
+
+    def key(path: Path) -> list[str | int]:
+        pieces = re.split(r"(\d+)", str(path))
+        return [int(piece) if i % 2 else piece for i, piece in enumerate(pieces)]
+
+    return sorted(paths, key=key)
+
+
 def label(text: str) -> str:
-    """Letters and digits only, as an entity's value must be."""
-    return re.sub(r"[^A-Za-z0-9]", "", text) or "x"
+    """Only the letters and digits, of any script, with their accents and vowel signs."""
+    composed = unicodedata.normalize("NFKC", text)
+    return "".join(one for one in composed if unicodedata.category(one)[0] in "LMN") or "x"
 
 
 def labels_for(names: Iterable[str]) -> dict[str, str]:
     """A label for each name, if that keeps them apart."""
     labels = {name: label(name) for name in names}
-    if len({one.lower() for one in labels.values()}) < len(labels):
+    if len({one.casefold() for one in labels.values()}) < len(labels):
         raise InputError(f"the names {', '.join(labels)} must differ in their letters or digits.")
     return labels
 

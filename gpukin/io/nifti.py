@@ -1,4 +1,4 @@
-"""NIfTI images, read and written in slabs so that no whole 4D array is ever held.
+"""Images, read and written in slabs so that no whole 4D volume is ever held.
 
 Voxels are in the file's order, x fastest. A selection is a flat boolean array in that order.
 """
@@ -6,10 +6,10 @@ Voxels are in the file's order, x fastest. A selection is a flat boolean array i
 import math
 import os
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -21,14 +21,27 @@ from gpukin.core.arrays import Array, spans, to_host
 from gpukin.core.errors import InputError, blame
 from gpukin.core.frames import MAX_FRAMES
 from gpukin.core.options import file_in
-from gpukin.io.names import is_image
+from gpukin.io.names import in_natural_order, is_image
+from gpukin.io.surfaces import Surface, load_gifti, vertex_values
 from gpukin.io.text import require_file
 
 MAX_VOXELS = 1 << 29
 _SLAB = 1 << 19  # voxels: a slab stays in cache between inflating and gathering
 _BEST_GZIP_RATIO = 1032
 _SPATIAL_UNIT_BITS = 0b111
+_MM_PER_UNIT = {1: 1000.0, 2: 1.0, 3: 0.001}  # by NIfTI's codes for metres, mm and microns
+_LONGEST_NIFTI1_AXIS = 32_767
+_FOOTER = 1 << 20  # bytes: more than follow the voxels of an MGZ file
+_SAME_AFFINE = 1e-3  # mm
 _DAMAGE: tuple[Any, ...] = (EOFError, zlib.error, isal_zlib.error, igzip.BadGzipFile)
+_UNREADABLE: tuple[Any, ...] = (
+    nib.filebasedimages.ImageFileError,
+    nib.spatialimages.HeaderDataError,
+    nib.freesurfer.mghformat.MGHError,
+    ValueError,
+    KeyError,  # an MGH header with no known type of number
+    TypeError,  # or one that is cut short
+)
 
 
 @dataclass(frozen=True)
@@ -37,8 +50,13 @@ class Image:
 
     path: Path
     nifti: Any
+    """Its geometry and its voxels as a NIfTI image, whatever the format of its file."""
     has_file: bool = True
     """If not, `path` only names it in messages and results."""
+    surface: Surface | None = None
+    """For GIFTI, whose vertices are held as a row of voxels."""
+    parts: "tuple[Image, ...]" = ()
+    """For a series of 3D images, its frames."""
 
     @classmethod
     def of(cls, source: Any) -> "Image":
@@ -47,39 +65,80 @@ class Image:
             return source
         if isinstance(source, str | os.PathLike):
             return cls.open(Path(source))
+        if isinstance(source, nib.GiftiImage):
+            name = source.get_filename()
+            with _reading(Path(name or "image.gii")):
+                return cls._of_gifti(Path(name or "image.gii"), source, has_file=bool(name))
         if not isinstance(source, nib.spatialimages.SpatialImage) or source.affine is None:
             raise InputError(f"give a path, or a nibabel image with an affine, not {source!r:.60}.")
-        is_nifti = isinstance(source, nib.Nifti1Image)
         stored = getattr(source.dataobj, "file_like", None)
-        name: str | None
-        if is_nifti and isinstance(stored, str) and is_image(Path(stored)):
+        if isinstance(stored, str) and is_image(Path(stored)):
             name, voxels = stored, source.dataobj
         else:
             name, voxels = source.get_filename(), to_host(np.asanyarray(source.dataobj))
-        # A new image brings its header up to date with its affine.
-        kind: Any = type(source) if is_nifti else nib.Nifti1Image
-        nifti = kind(voxels, source.affine, source.header if is_nifti else None)
-        image = cls(Path(name or "image.nii"), nifti, has_file=bool(name))
-        with _reading(image.path):
-            image._check()
-        return image
+        path = Path(name or "image.nii")
+        with _reading(path):
+            return cls(path, _as_nifti(source, voxels), has_file=bool(name))._checked()
 
     @classmethod
     def open(cls, path: Path) -> "Image":
+        """From a file, or from a folder that holds a file for each frame."""
+        if path.is_dir() and (files := image_files(list(path.glob("[!.]*")))):
+            return replace(cls.series([cls.open(file) for file in files]), path=path)
         with _reading(path):
             require_file(path)
             if not is_image(path):
-                raise InputError("an image must be NIfTI, named .nii or .nii.gz.")
+                raise InputError(
+                    "an image must be NIfTI (.nii, .nii.gz), MGH (.mgz, .mgh), a NIfTI or Analyze "
+                    "pair (.hdr with .img), or GIFTI (.gii). Convert it."
+                )
             try:
-                image = cls(path, nib.load(path))
-            except (
-                nib.filebasedimages.ImageFileError,
-                nib.spatialimages.HeaderDataError,
-                ValueError,
-            ) as error:
-                raise InputError(f"this is not a readable NIfTI image ({error}).") from error
-            image._check()
-            return image
+                if path.suffix.lower() == ".gii":
+                    return cls._of_gifti(path, load_gifti(path))
+                loaded: Any = nib.load(path)
+                if not isinstance(loaded, nib.spatialimages.SpatialImage):
+                    raise InputError("it is CIFTI. Separate it into GIFTI or NIfTI files.")
+                is_nifti = isinstance(loaded, nib.Nifti1Image)
+                image = cls(path, loaded if is_nifti else _as_nifti(loaded, loaded.dataobj))
+                return image._checked()
+            except InputError:
+                raise
+            except FileNotFoundError as error:
+                raise InputError(
+                    "the other file of its pair is missing. Keep the .hdr beside the .img."
+                ) from error
+            except _UNREADABLE as error:
+                raise InputError(
+                    f"this is not a readable NIfTI or other image ({error})."
+                ) from error
+
+    @classmethod
+    def series(cls, frames: "Sequence[Image]") -> "Image":
+        """One dynamic image from a 3D image for each frame. It has the name of the first."""
+        first = frames[0]
+        for frame in frames:
+            with blame(frame.path):
+                if frame.volumes != 1:
+                    raise InputError(
+                        f"a frame of a series must be one volume, but it has {frame.volumes}. "
+                        "Give a 4D image by itself."
+                    )
+                same_place = np.allclose(frame.affine, first.affine, rtol=0, atol=_SAME_AFFINE)
+                if frame.shape != first.shape or not same_place:
+                    raise InputError(
+                        f"its grid is not that of {first.path}. Reslice all frames onto one grid."
+                    )
+        voxels = np.broadcast_to(np.float32(0), (*first.shape, len(frames)))
+        with _reading(first.path):
+            return replace(
+                first, nifti=_as_nifti(first.nifti, voxels), parts=tuple(frames)
+            )._checked()
+
+    @classmethod
+    def _of_gifti(cls, path: Path, gifti: Any, has_file: bool = True) -> "Image":
+        values = vertex_values(gifti)
+        nifti = nib.Nifti2Image(values, np.eye(4), dtype=np.float32)
+        return cls(path, nifti, has_file, Surface.of(gifti))._checked()
 
     @classmethod
     def blank(cls, shape: tuple[int, ...], affine: Array, path: Path = Path()) -> "Image":
@@ -109,7 +168,32 @@ class Image:
 
     @property
     def affine(self) -> Array:
-        return np.asarray(self.nifti.affine)
+        """From voxels to millimetres, whatever the unit of the header."""
+        scale = self.stated_unit or 1.0
+        return np.asarray(self.nifti.affine * np.array([[scale], [scale], [scale], [1]]))
+
+    @property
+    def stated_unit(self) -> float | None:
+        """The header's spatial unit in millimetres, if it states one."""
+        return _MM_PER_UNIT.get(int(self.nifti.header["xyzt_units"]) & _SPATIAL_UNIT_BITS)
+
+    @property
+    def oriented(self) -> bool:
+        """Whether the header says which way its axes point. If not, `affine` is a guess."""
+        return bool(self.nifti.header["qform_code"] or self.nifti.header["sform_code"])
+
+    @property
+    def map_suffix(self) -> str:
+        """The extension of the maps that are written on this grid."""
+        return ".gii" if self.surface else ".nii.gz"
+
+    @property
+    def stored_zero(self) -> int:
+        """The stored value that stands for 0, which an intercept moves."""
+        stored = self.nifti.dataobj
+        if self.in_memory or stored.dtype.kind == "f" or not stored.inter:
+            return 0
+        return round(-float(stored.inter) / float(stored.slope))
 
     @property
     def voxel_size(self) -> Array:
@@ -117,7 +201,11 @@ class Image:
 
     @property
     def compressed(self) -> bool:
-        return not self.in_memory and self.path.suffix.lower() == ".gz"
+        return not self.in_memory and self._voxel_file.suffix.lower() in (".gz", ".mgz")
+
+    @property
+    def _voxel_file(self) -> Path:
+        return Path(self.nifti.dataobj.file_like)
 
     @property
     def stored_bytes(self) -> int:
@@ -129,6 +217,11 @@ class Image:
         `plain` is an earlier copy of the stored values to read instead. The next slab is
         inflated while the caller works on this one.
         """
+        if self.parts:
+            for volume, part in enumerate(self.parts):
+                for _, span, stored in part.slabs():
+                    yield volume, span, part.scaled_with_zeros(stored)
+            return
         if self.in_memory:
             volumes = self.nifti.dataobj.reshape(*self.shape, self.volumes)
             for volume in range(self.volumes):
@@ -136,7 +229,7 @@ class Image:
             return
         dtype = self.nifti.dataobj.dtype
         opener: Callable[..., Any] = igzip.open if self.compressed else open
-        with _reading(self.path), plain or opener(self.path, "rb") as file:
+        with _reading(self.path), plain or opener(self._voxel_file, "rb") as file:
             file.seek(0 if plain else self.nifti.dataobj.offset)
             sizes = [(v, span) for v in range(self.volumes) for span in spans(self.voxels, _SLAB)]
             lengths = [(span.stop - span.start) * dtype.itemsize for _, span in sizes]
@@ -144,7 +237,7 @@ class Image:
                 ahead = pool.submit(file.read, lengths[0])
                 # The last read is for the end of the stream, where gzip checks its CRC.
                 for (volume, span), length, then in zip(
-                    sizes, lengths, [*lengths[1:], 1], strict=True
+                    sizes, lengths, [*lengths[1:], _FOOTER], strict=True
                 ):
                     data, ahead = ahead.result(), pool.submit(file.read, then)
                     if len(data) < length:
@@ -159,16 +252,21 @@ class Image:
         slope, intercept = float(self.nifti.dataobj.slope), float(self.nifti.dataobj.inter)
         return stored if (slope, intercept) == (1, 0) else stored * slope + intercept
 
-    def _check(self) -> None:
+    def scaled_with_zeros(self, stored: Array) -> Array:
+        """As `scaled`, but exactly 0 where an intercept leaves 0 off by part of a step."""
+        values, zero = self.scaled(stored), self.stored_zero
+        return np.where(stored == zero, 0, values) if zero else values
+
+    def _checked(self) -> "Image":
         sizes, dtype = self.nifti.shape, self.nifti.dataobj.dtype
-        if not isinstance(self.nifti, nib.Nifti1Image) or dtype.kind not in "fiu":
+        if dtype.kind not in "fiu":
             raise InputError(f"it must hold a volume of real numbers, not {dtype}.")
         if min(sizes, default=0) < 1 or sum(size > 1 for size in sizes[3:]) > 1:
             raise InputError(
                 f"its shape is {sizes}, but it must be (x, y, z) or (x, y, z, frames)."
             )
         ratio = _BEST_GZIP_RATIO if self.compressed else 1
-        if not self.in_memory and self.stored_bytes > ratio * self.path.stat().st_size:
+        if not self.in_memory and self.stored_bytes > ratio * self._voxel_file.stat().st_size:
             raise EOFError(
                 f"its header claims {self.stored_bytes / 1e9:.3g} GB, more than it holds"
             )
@@ -179,6 +277,37 @@ class Image:
             )
         if not np.all(np.isfinite(self.affine)) or np.linalg.matrix_rank(self.affine[:3, :3]) < 3:
             raise InputError("its affine does not describe a grid. Repair the header.")
+        return self
+
+
+def image_files(paths: Sequence[Path]) -> list[Path]:
+    """The images among some paths, in natural order. A pair counts once, by its header."""
+    headers = {str(path).replace(".hdr", ".img") for path in paths if ".hdr" in path.name}
+    return in_natural_order(path for path in paths if is_image(path) and str(path) not in headers)
+
+
+def _as_nifti(source: Any, voxels: Any) -> Any:
+    """A NIfTI image of these voxels, with the geometry of a nibabel image of any format."""
+    is_long = max(voxels.shape, default=0) > _LONGEST_NIFTI1_AXIS
+    kind: Any = (
+        nib.Nifti2Image if is_long or isinstance(source, nib.Nifti2Pair) else nib.Nifti1Image
+    )
+    if isinstance(source, nib.Nifti1Image):
+        kind = type(source)
+    if isinstance(source, nib.Nifti1Pair):  # a new image brings the header up to date
+        return kind(voxels, source.affine, source.header)
+    nifti = kind(voxels, source.affine, dtype=np.float32)
+    # Analyze has no orientation, unless SPM's .mat file or the caller gave it an affine.
+    if isinstance(source, nib.AnalyzeImage) and not _has_own_affine(source):
+        nifti.header["sform_code"] = 0
+    return nifti
+
+
+def _has_own_affine(analyze: Any) -> bool:
+    spm_file = analyze.file_map["mat"].filename if "mat" in analyze.file_map else None
+    if analyze.get_filename() is None or (spm_file and Path(spm_file).is_file()):
+        return True
+    return not np.allclose(analyze.affine, analyze.header.get_best_affine())
 
 
 ImageSource: TypeAlias = Path | Image
@@ -191,10 +320,13 @@ def image_source(given: Any, folder: Path) -> ImageSource:
 
 
 def write_volume(path: Path, like: Image, selection: Array, values: Array, outside: float) -> None:
-    """Write the selected voxels' values as a .nii.gz on another image's grid.
+    """Write the selected voxels' values on another image's grid, as its `map_suffix` says.
 
     `values` is (voxels,), or (volumes, voxels).
     """
+    if like.surface:
+        path.write_bytes(volume_image(like, selection, values, outside).to_bytes())
+        return
     header = _header_for(like, values)
     with path.open("wb") as raw, igzip.IGzipFile("", "wb", 1, raw, mtime=0) as file:
         header.write_to(file)
@@ -211,11 +343,15 @@ def write_volume(path: Path, like: Image, selection: Array, values: Array, outsi
 
 def volume_image(like: Image, selection: Array, values: Array, outside: float) -> Any:
     """The nibabel image that `write_volume` would write, for `values` of shape (voxels,)."""
+    if like.surface:
+        rows = np.full((*np.atleast_2d(values).shape[:1], like.voxels), outside, values.dtype)
+        rows[:, selection] = values
+        return like.surface.image(rows)
     header = _header_for(like, values)
     flat = np.full(like.voxels, outside, header.get_data_dtype())
     with np.errstate(over="ignore"):
         flat[selection] = values
-    return type(like.nifti)(flat.reshape(like.shape, order="F"), like.affine, header)
+    return type(like.nifti)(flat.reshape(like.shape, order="F"), like.nifti.affine, header)
 
 
 def _header_for(like: Image, values: Array) -> Any:

@@ -46,7 +46,8 @@ class ResultFiles:
 
         def write_map(span: slice) -> None:
             name, one = maps[span.start]
-            write_volume(folder / f"{name}.nii.gz", one.grid, one.mask, one.values, one.outside)
+            path = folder / f"{name}{one.grid.map_suffix}"
+            write_volume(path, one.grid, one.mask, one.values, one.outside)
 
         if maps:
             spread(write_map, spans(len(maps), 1), thread_count(), stage("Writing", len(maps)))

@@ -10,6 +10,20 @@ from gpukin.core.frames import Frames
 from gpukin.forward.weights import poisson_weights
 
 _REGIONS = 200  # fewer curves than this are taken to be regions, whose noise is slight
+_SAMPLE = 10_000  # curves: enough for the level of tissue
+_LARGEST_ORGAN = 600_000  # mm³: more than a full bladder, and half a brain
+_HOT_SHARE = 0.25  # nor is a hot organ more than this share of all that has activity
+_CLEAR = 4  # standard deviations of noise, above which a value is activity
+_FAINTEST = 0.002  # of the hottest values: anything fainter is scatter
+_HOT = 4
+"""Blood flow limits uptake, so however strongly a tissue binds, it stays under this many times the
+peak of typical tissue."""
+_HOT_IF_LATE = 25  # the same for a scan that starts after that peak
+_FILLING = 0.25
+"""A bladder's early mean is under this share of its late one; and that ratio is under this share
+of typical tissue's, which an infusion also makes small."""
+TYPICAL_VOXEL = 8.0
+"""The cubic millimetres of a voxel whose size is not known."""
 
 
 def flatten(frames: Frames, tacs: AnyArray) -> tuple[AnyArray, tuple[int, ...], Literal["C", "F"]]:
@@ -27,20 +41,71 @@ def flatten(frames: Frames, tacs: AnyArray) -> tuple[AnyArray, tuple[int, ...], 
     return curves, tacs.shape[:-1], order
 
 
-def mean_curve(frames: Frames, tacs: AnyArray) -> Array:
-    """The mean of the curves, of shape (..., frames), that are finite in every frame."""
+def tissue_level(sample: Array, noise: Array | float, volume: float) -> float:
+    """A value that is high for tissue, but that no bladder or gland is large enough to decide.
+
+    Each value of the `sample` stands for a `volume` in mm³, and has this standard deviation.
+    """
+    active = np.sort(sample[sample > np.maximum(_CLEAR * noise, 0)])
+    if not active.size:
+        return np.inf
+    active = active[active >= _FAINTEST * active[int(0.98 * len(active))]]
+    return float(active[-1 - int(min(_HOT_SHARE * len(active), _LARGEST_ORGAN / volume))])
+
+
+def ordinary_tissue(
+    frames: Frames, tacs: AnyArray, voxel_volume: float = TYPICAL_VOXEL
+) -> tuple[Array, Array]:
+    """Whether each curve is one of ordinary tissue, and whether it is one of a hot organ.
+
+    A curve that is not finite, or is 0 throughout, is neither. A hot organ has far more activity
+    than blood flow brings to tissue, or it fills late, as a bladder does.
+    """
     curves = to_host(flatten(frames, tacs)[0])
-    total, count = np.zeros(len(frames)), 0
+    with np.errstate(invalid="ignore", over="ignore"):
+        early, late, whole = _means_over(frames, curves, [(0, 1 / 4), (1 / 2, 1), (0, 1)])
+    usable = np.isfinite(whole) & (whole != 0)
+    step = np.count_nonzero(usable) // _SAMPLE + 1
+    chosen = np.flatnonzero(usable)[::step]
+    if len(frames) < 3 or not chosen.size:
+        return usable, np.zeros_like(usable)
+
+    sample = curves[:, chosen].astype(float)
+    octaves = [(end / 2, end) for end in (1 / 16, 1 / 8, 1 / 4, 1 / 2, 1)]
+    peaks = _means_over(frames, sample, octaves).max(axis=0)
+    # The error of a whole scan's mean, from the scatter of its later frames about their trend.
+    scatter = np.abs(np.diff(sample[(len(frames) - 3) // 2 :], 2, axis=0)).mean(axis=0) / 2
+    has_signal = whole[chosen] > _CLEAR * scatter / np.sqrt(len(frames) / 2)
+    level = tissue_level(peaks[has_signal], 0, step * voxel_volume)
+    hot = np.maximum(early, late) > level * (_HOT if frames.has_uptake else _HOT_IF_LATE)
+    typical = chosen[has_signal & (peaks <= level) & (peaks > level / _HOT)]
+    if typical.size and frames.has_uptake:
+        ratio = np.median(early[typical] / np.maximum(late[typical], _FAINTEST * level))
+        hot |= (late > level) & (early < _FILLING * min(ratio, 1) * late)
+    return usable & ~hot, usable & hot
+
+
+def _means_over(frames: Frames, curves: Array, periods: list[tuple[float, float]]) -> Array:
+    """The means of curves (frames, curves) over periods, given as shares of the time scanned."""
+    edges = np.append(0, np.cumsum(frames.duration)) / frames.duration.sum()
+    weights = np.array([np.diff(np.clip(edges, *period)) / np.ptp(period) for period in periods])
+    return np.asarray(weights.astype(np.result_type(curves, np.float32)) @ curves)
+
+
+def mean_curve(frames: Frames, tacs: AnyArray, among: Array | None = None) -> Array:
+    """The mean of the curves, of shape (..., frames), that are those of ordinary tissue.
+
+    `among` says which those are, if `ordinary_tissue` has been asked already.
+    """
+    curves = to_host(flatten(frames, tacs)[0])
+    among = ordinary_tissue(frames, curves.T)[0] if among is None else among
+    total = np.zeros(len(frames))
     for span in spans(curves.shape[1], 1 << 14):
-        chunk = curves[:, span]
-        finite = np.isfinite(chunk).all(axis=0)
-        if not finite.all():
-            chunk = chunk[:, finite]
+        chunk = curves[:, span] if among[span].all() else curves[:, span][:, among[span]]
         total += chunk.sum(axis=1, dtype=float)
-        count += chunk.shape[1]
-    if not count or not total.max() > 0:
+    if not total.max() > 0:
         raise InputError("no curve is finite in every frame and has activity.")
-    return total / count
+    return np.asarray(total / np.count_nonzero(among))
 
 
 def counts_weights(frames: Frames, tacs: AnyArray) -> Array:
@@ -61,12 +126,13 @@ def counts_weights(frames: Frames, tacs: AnyArray) -> Array:
     return poisson_weights(frames, mean_curve(frames, tacs))
 
 
-def high_binding_curve(frames: Frames, tacs: AnyArray) -> Array:
+def high_binding_curve(frames: Frames, tacs: AnyArray, among: Array | None = None) -> Array:
     """Average the curves with the most activity in the second half of the scan.
 
     It takes the top 2% of voxels (at least 20), or the top 10% of fewer than 200 regions.
     Choosing voxels by their own noisy values would lift the curve's tail and bias k2'. So each
     late frame is averaged over the voxels that rank highest in the alternate late frames.
+    The curves of a hot organ, such as the bladder or a gland, are left out.
 
     Parameters
     ----------
@@ -74,6 +140,8 @@ def high_binding_curve(frames: Frames, tacs: AnyArray) -> Array:
         The scan's timing.
     tacs : array, shape (..., frames)
         All the curves of the scan.
+    among : ndarray of bool, shape (curves,), optional
+        For `tacs` of shape (curves, frames), the ones to choose from, hot or not.
 
     Returns
     -------
@@ -81,17 +149,16 @@ def high_binding_curve(frames: Frames, tacs: AnyArray) -> Array:
         The mean curve, in the units of `tacs`.
     """
     curves = to_host(flatten(frames, tacs)[0])
-    with np.errstate(invalid="ignore", over="ignore"):
-        finite = np.isfinite(curves.sum(axis=0))
+    tissue = ordinary_tissue(frames, curves.T)[0] if among is None else among
     late = np.flatnonzero(frames.after(min(frames.end[-1] / 2, frames.mid[-2:][0])))
 
     def mean_of_top(ranking: Array, count: int) -> Array:
         with np.errstate(invalid="ignore", over="ignore"):
             uptake = sum(float(frames.duration[frame]) * curves[frame] for frame in ranking)
-        top = np.argpartition(np.where(finite, -uptake, np.inf), count - 1)[:count]
-        return mean_curve(frames, curves[:, np.sort(top)].T)
+        top = np.argpartition(np.where(tissue, -uptake, np.inf), count - 1)[:count]
+        return mean_curve(frames, curves[:, np.sort(top)].T, tissue[np.sort(top)])
 
-    count = int(finite.sum())
+    count = int(tissue.sum())
     if count < _REGIONS or len(late) < 2:
         return mean_of_top(late, max(count // 10, 1))
     even, odd = late[::2], late[1::2]

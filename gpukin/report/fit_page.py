@@ -56,6 +56,8 @@ def _maps(voxels: Voxels, found: Estimates) -> Section:
     main = next(iter(fit))
     slicer = Slicer(voxels.image, voxels.mask, np.where(trusted, fit[main], np.nan))
     section = Section("Maps", f"{ABOUT_SLICES} They are those of the voxels whose status is ok.")
+    if voxels.image.surface:
+        section.text = "Each histogram is of the vertices whose status is ok."
     shown = {
         with_unit(name): (values, f"{name}: {describe(name)['Description']}.")
         for name, values in fit.items()

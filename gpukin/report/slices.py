@@ -20,6 +20,7 @@ ABOUT_SLICES = (
     "are not clipped, but colours span the 1st to the 99.5th percentile."
 )
 _AXIAL_SLICES = 5
+_BINS = 60
 _CATEGORY_COLOURS = ("#dfe6ee", "#4c78a8", "#e45756", "#f2b134", "#b279a2", "#54a24b")
 
 
@@ -27,10 +28,11 @@ class Slicer:
     """Draws the same slices of any map of the voxels in a mask.
 
     The coronal, the sagittal and one axial slice pass through the highest of `focus`, a value for
-    each of those voxels.
+    each of those voxels. A surface comes without its mesh, so its maps are drawn as histograms.
     """
 
     def __init__(self, grid: Image, mask: Array, focus: Array) -> None:
+        self._is_surface, self._oriented = grid.surface is not None, grid.oriented
         affine = grid.affine
         turn = orientations.io_orientation(affine)
         self._size = affines.voxel_sizes(affine)[np.argsort(turn[:, 0])]
@@ -63,11 +65,17 @@ class Slicer:
         low, high = np.nan_to_num(percentiles(values[among], [1, 99.5]))
         if colours == "RdBu_r":
             low = -(high := max(high, -low))
+        if self._is_surface:
+            return Picture.of(_histogram(values[among], (low, high), _BINS, label), caption)
         figure, _ = self._draw(values, colormaps[colours], low, high, label=label, extend="both")
         return Picture.of(figure, caption)
 
     def categories(self, codes: Array, names: Mapping[int, str]) -> Figure:
         """`names` has the codes from 0 upwards."""
+        if self._is_surface:
+            figure = _histogram(codes, (-0.5, len(names) - 0.5), len(names), "")
+            figure.axes[0].set_xticks(list(names), labels=list(names.values()))
+            return figure
         colours = ListedColormap(_CATEGORY_COLOURS[: len(names)])
         figure, bar = self._draw(codes, colours, -0.5, len(names) - 0.5)
         bar.set_ticks(list(names), labels=list(names.values()))
@@ -98,15 +106,21 @@ class Slicer:
                 interpolation="nearest",
                 aspect="auto",
             )
-            for x, side, align in zip(
-                (0, across), "PA" if axis == 0 else "LR", ("left", "right"), strict=True
-            ):
+            sides = ("PA" if axis == 0 else "LR") if self._oriented else "??"
+            for x, side, align in zip((0, across), sides, ("left", "right"), strict=True):
                 axes.text(
                     left + x, 0.46 * height / inches, side, color="w", ha=align, va="top", size=7
                 )
         axes.set(xlim=(0, widths.sum()), ylim=(-height / inches / 2, height / inches / 2))
         bar_axes = figure.add_axes((1 - (margin - 0.08) / width, 0.05, 0.12 / width, 0.9))
         return figure, figure.colorbar(picture, cax=bar_axes, **bar)
+
+
+def _histogram(values: Array, limits: tuple[float, float], bins: int, label: str) -> Figure:
+    figure = Figure((WIDTH, 1.8), layout="constrained")
+    axes = figure.add_subplot(xlabel=label, ylabel="Vertices")
+    axes.hist(values[np.isfinite(values)].astype(float), bins, tuple(map(float, limits)))
+    return figure
 
 
 def percentiles(values: Array, ranks: list[float]) -> Array:

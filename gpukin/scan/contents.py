@@ -12,7 +12,7 @@ from gpukin.core.frames import Frames
 from gpukin.core.record import Recorded
 from gpukin.forward.weights import per_frame
 from gpukin.io.sidecar import Sidecar
-from gpukin.models.mean_curves import high_binding_curve, mean_curve
+from gpukin.models.mean_curves import high_binding_curve, mean_curve, ordinary_tissue
 from gpukin.scan.load_options import LoadOptions
 from gpukin.scan.references import ByMask, ByName, ByTable, Region
 from gpukin.scan.regions import Regions, index_of
@@ -96,10 +96,17 @@ class Scan:
         return source.curves
 
     @cached_property
+    def tissue(self) -> Array:
+        """Whether each of `curves` describes the scan: it has values, and is of no hot organ."""
+        if self.voxels:
+            return self.voxels.tissue(self.frames)
+        return ordinary_tissue(self.frames, self.curves)[0]
+
+    @cached_property
     def mean(self) -> Array:
-        """The mean of `curves`."""
+        """The mean of the `curves` of `tissue`."""
         with blame(self.path):
-            return mean_curve(self.frames, self.curves)
+            return mean_curve(self.frames, self.curves, self.tissue)
 
     @cached_property
     def high_binding(self) -> Array:
@@ -107,7 +114,7 @@ class Scan:
         if self.named_high_binding:
             return self.named_high_binding.values
         with blame(self.path):
-            return high_binding_curve(self.frames, self.curves)
+            return high_binding_curve(self.frames, self.curves, self.tissue)
 
     @property
     def high_binding_source(self) -> str:

@@ -19,6 +19,8 @@ class Labels:
     """For every voxel, flat in the scan's order. 0 is the background."""
     names: dict[int, str]
     """The name of each label that occurs, in ascending order."""
+    image: Image | None = None
+    """Where they were read from."""
 
     @classmethod
     def read(cls, source: ImageSource, grid: Image) -> "Labels":
@@ -26,11 +28,13 @@ class Labels:
         image = Image.of(source)
         values = read_labels(image, grid)
         lookup = read_label_names(image.path) if image.has_file else {}
+        if image.surface and not lookup:
+            lookup = image.surface.label_names
         present = np.unique(values[values > 0]).tolist()
         names = {label: lookup.get(label) or str(label) for label in present}
         if len(set(names.values())) < len(names):
             names = {label: f"{name} ({label})" for label, name in names.items()}
-        return cls(values, names)
+        return cls(values, names, image)
 
     def voxels_named(self, text: str) -> Array:
         """The flat mask of the labels with these names or numbers, joined by commas."""

@@ -21,6 +21,7 @@ from gpukin.scan.references import ByMask, ByName, ByTable, Region
 from gpukin.scan.regions import Regions
 from gpukin.scan.runs import Run, Source, join_runs, joined_frames
 from gpukin.scan.scan_blood import ScanBlood
+from gpukin.scan.series import series_among
 from gpukin.scan.voxels import Voxels, read_voxels
 
 
@@ -86,6 +87,8 @@ def load_scan(
 def sources_of(given: Any, options: ScanOptions) -> list[Source]:
     """One file or image, or the runs of one injection, with the sidecars of the options."""
     several = given if isinstance(given, list | tuple) else [given]
+    if series := series_among([image_source(one, Path()) for one in several], options.sidecar):
+        return [series]
     if not several or (len(several) > 1 and options.sidecar):
         raise InputError("give one scan, or runs that each have their own sidecar beside them.")
     return [Source(image_source(one, Path()), options.sidecar) for one in several]
@@ -172,7 +175,7 @@ def _read_image(
     known = {one: one.voxels(grid, labels) for one in regions if isinstance(one, ByMask | ByName)}
     if mask is None and options.mask:
         mask = read_labels(options.mask, grid) > 0
-    return read_voxels(runs, window, mask, labels, known, stage)
+    return read_voxels(runs, window, mask, labels, known, stage, options.mask)
 
 
 def _read_tables(runs: list[Run], window: slice, options: LoadOptions) -> Regions:

@@ -8,15 +8,25 @@ from typing import IO
 import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.core.errors import blame
+from gpukin.core.errors import InputError, blame
+from gpukin.core.frames import Frames
 from gpukin.core.progress import Stage, quietly
 from gpukin.io.dynamic import read_curves, summed
-from gpukin.io.nifti import Image
-from gpukin.scan.head import head_mask
+from gpukin.io.nifti import Image, ImageSource
+from gpukin.io.volumes import why_resampled
+from gpukin.io.zero_fill import ZeroRecord
+from gpukin.models.mean_curves import ordinary_tissue
+from gpukin.scan.field_of_view import mark_lost
+from gpukin.scan.head import head_mask, neighbourhood_sum
 from gpukin.scan.labels import Labels
+from gpukin.scan.placement import checked_on_head
 from gpukin.scan.references import ByMask, ByName
 from gpukin.scan.regions import Regions, pooled_means
-from gpukin.scan.runs import Run, runs_within
+from gpukin.scan.runs import Run, joined_frames, runs_within
+
+_MOST_LOST = 0.5  # of a region's voxels: with more outside the field of view, it has no curve
+_SPILL = 6  # mm about a hot organ, into which a scanner blurs its activity
+_MOST_LISTED = 5  # regions in one note
 
 
 @dataclass(frozen=True)
@@ -37,6 +47,8 @@ class Voxels:
         Whether gpukin made the mask, as the head.
     labels : Labels or None
         The label image, if one was given.
+    notes : tuple of str
+        What the user should know about how the voxels were read.
     """
 
     image: Image
@@ -49,6 +61,9 @@ class Voxels:
     outer_curves: Array
     known_regions: Mapping[ByMask | ByName, Array]
     """The masks of the regions that were named when the image was read."""
+    lost: Array
+    """The voxels in memory that lie outside the field of view in any frame."""
+    notes: tuple[str, ...] = ()
 
     def mask_of(self, region: ByMask | ByName) -> Array:
         """The voxels of a region."""
@@ -56,23 +71,50 @@ class Voxels:
             return self.known_regions[region]
         return region.voxels(self.image, self.labels)
 
+    def tissue(self, frames: Frames) -> Array:
+        """Whether each of `curves` has values, and lies neither in nor beside a hot organ."""
+        size = self.image.voxel_size
+        tissue, hot = ordinary_tissue(frames, self.curves, float(size.prod()))
+        if self.image.surface or not hot.any():
+            return tissue
+        near = np.zeros_like(self.mask)
+        near[self.mask] = hot
+        near = near.reshape(self.image.shape, order="F")
+        # A small animal's scanner has small voxels, and blurs as much less.
+        for _ in range(int(np.clip(round(_SPILL / size.max()), 1, 4))):
+            near = neighbourhood_sum(near)
+        apart: Array = tissue & ~near.ravel(order="F")[self.mask]
+        return apart if apart.any() else tissue
+
     def mean_over(self, mask: Array, runs: Sequence[Run], window: slice) -> Array:
         """The mean curve of any voxels. Those that are not in memory are read from the runs."""
         parts = [(self.curves, self.mask), (self.outer_curves, self.outer_mask)]
-        unread = mask & ~(self.mask | self.outer_mask)
+        unread, lost = mask & ~(self.mask | self.outer_mask), self.lost
         if unread.any():
-            parts.append((_read(runs, window, [unread], quietly)[0], unread))
-        curves, inside = [one for one, _ in parts], [mask[held] for _, held in parts]
+            (unread_curves,), also_lost = _read(runs, window, [unread], quietly)
+            parts.append((unread_curves, unread))
+            lost = lost | also_lost
+        share = np.count_nonzero(mask & lost) / max(np.count_nonzero(mask), 1)
+        if share > _MOST_LOST:
+            raise InputError(
+                f"{share:.0%} of the region lies outside the field of view of {self.image.path}, "
+                "where some or all frames are filled with 0. Give a region inside it, or a "
+                "--window in which the head stays there."
+            )
+        kept = mask & ~lost
+        curves, inside = [one for one, _ in parts], [kept[held] for _, held in parts]
         return np.asarray(pooled_means(curves, inside, np.array([1]))[0])
 
     def regions(self) -> Regions | None:
         """The mean curve of each label."""
         if self.labels is None:
             return None
-        labels = [self.labels.values[held] for held in (self.mask, self.outer_mask)]
+        values = self.labels.values * ~self.lost if self.lost.any() else self.labels.values
+        labels = [values[held] for held in (self.mask, self.outer_mask)]
         means = pooled_means(
             [self.curves, self.outer_curves], labels, np.array([*self.labels.names])
         )
+        means[_mostly_lost(self.labels, self.lost)] = np.nan
         return Regions(list(self.labels.names.values()), means)
 
     def cropped(self, frames: slice) -> "Voxels":
@@ -89,26 +131,71 @@ def read_voxels(
     labels: Labels | None,
     known_regions: Mapping[ByMask | ByName, Array],
     stage: Stage,
+    mask_source: ImageSource | None = None,
 ) -> Voxels:
-    """Read the voxels of the mask, or else of the head; and those of the labels and regions."""
+    """Read the voxels of the mask, or else of the head; and those of the labels and regions.
+
+    `mask_source` is the image that the user gave as the mask.
+    """
     run, own, _ = next(runs_within(runs, window))
     image = run.contents
     assert isinstance(image, Image)
     made_mask, inflated = mask is None, None
+    sources = [labels and labels.image, mask_source]
+    sources += [region.source for region in known_regions if isinstance(region, ByMask)]
+    resampled = [one for one in map(Image.of, filter(None, sources)) if why_resampled(one, image)]
+    notes = []
     with ExitStack() as stack:
-        if mask is None:
+        if mask is None or resampled:
             weights = np.zeros(image.volumes)
             weights[own] = (run.factors * run.frames.duration)[own] / run.frames.duration[own].sum()
             progress = stage("Finding the head", image.voxels * image.volumes)
             mean, inflated = stack.enter_context(summed(image, weights, progress))
-            with blame(image.path):
-                mask = head_mask(mean).ravel(order="F")
+            head = _head_of(image, mean)
+            notes = [checked_on_head(one, image, head) for one in resampled]
+            mask = head if mask is None else mask
         outer_mask = np.zeros_like(mask) if labels is None else labels.values > 0
         for region in known_regions.values():
             outer_mask |= region
         outer_mask &= ~mask
-        curves, outer_curves = _read(runs, window, [mask, outer_mask], stage, inflated)
-    return Voxels(image, mask, curves, made_mask, labels, outer_mask, outer_curves, known_regions)
+        (curves, outer_curves), lost = _read(runs, window, [mask, outer_mask], stage, inflated)
+    notes += _notes_on(lost, labels)
+    held = outer_mask, outer_curves, known_regions
+    return Voxels(image, mask, curves, made_mask, labels, *held, lost, tuple(dict.fromkeys(notes)))
+
+
+def _head_of(image: Image, mean: Array) -> Array:
+    """The flat mask of the head; or of a surface's vertices that have activity."""
+    if image.surface and np.any(mean > 0):
+        return np.ravel(mean > 0)
+    with blame(image.path):
+        return head_mask(mean, float(image.voxel_size.prod())).ravel(order="F")
+
+
+def _mostly_lost(labels: Labels, lost: Array) -> Array:
+    """Whether too little of each label is left to stand for it."""
+    numbers = np.array([0, *labels.names])
+    if not lost.any():
+        return np.zeros(len(labels.names), bool)
+    gone, whole = (
+        np.bincount(np.searchsorted(numbers, values), minlength=len(numbers))[1:]
+        for values in (labels.values[lost], labels.values[labels.values > 0])
+    )
+    return np.asarray(gone > _MOST_LOST * whole)
+
+
+def _notes_on(lost: Array, labels: Labels | None) -> list[str]:
+    if not lost.any():
+        return []
+    notes = [
+        f"{np.count_nonzero(lost):,} voxels lie outside the field of view in some or all frames, "
+        "where they are filled with 0. They have no estimate, and are left out of every mean."
+    ]
+    if labels and (gone := _mostly_lost(labels, lost)).any():
+        names = np.array([*labels.names.values()])[gone]
+        listed = ", ".join(names[:_MOST_LISTED]) + " ..." * (len(names) > _MOST_LISTED)
+        notes.append(f"Regions that lie mostly outside it have no estimate: {listed}.")
+    return notes
 
 
 def _read(
@@ -117,19 +204,25 @@ def _read(
     masks: list[Array],
     stage: Stage,
     inflated: IO[bytes] | None = None,
-) -> list[Array]:
-    """The corrected curves (voxels, frames) of each mask. `inflated` is a copy of the first run."""
-    frames = window.stop - window.start
-    arrays = [np.empty((frames, np.count_nonzero(mask)), np.float32) for mask in masks]
+) -> tuple[list[Array], Array]:
+    """The corrected curves (voxels, frames) of each mask, and the voxels that `mark_lost` finds.
+
+    `inflated` is a copy of the first run.
+    """
+    frames, zeros = joined_frames(runs)[window], ZeroRecord()
+    arrays = [np.empty((len(frames), np.count_nonzero(mask)), np.float32) for mask in masks]
     wanted = [i for i, array in enumerate(arrays) if array.size]
     for run, own, places in runs_within(runs, window):
         image = run.contents
         assert isinstance(image, Image)
         parts = [arrays[i][places] for i in wanted]
         progress = stage("Reading", image.voxels * image.volumes)
-        read_curves(image, own, [masks[i] for i in wanted], progress, inflated, out=parts)
+        zeros.first_frame = places.start
+        read_curves(image, own, [masks[i] for i in wanted], progress, inflated, parts, zeros)
         inflated = None
         if np.any(run.factors[own] != 1):
             for part in parts:
                 part *= run.factors[own, None].astype(np.float32)
-    return [array.T for array in arrays]
+    assert isinstance(image, Image)
+    lost = mark_lost(arrays, masks, zeros, frames, image.shape)
+    return [array.T for array in arrays], lost
