@@ -15,7 +15,7 @@ from gpukin.io.nifti import Image, ImageSource
 from gpukin.io.subjects import Subjects
 from gpukin.io.table import Table, by_column
 from gpukin.io.volumes import read_labels, read_map
-from gpukin.io.zero_fill import filled_slices, filled_voxels
+from gpukin.io.zero_fill import Zeros
 from gpukin.release.group_statistics import (
     SPARSITY,
     one_sample,
@@ -190,12 +190,13 @@ def _read(
         ever_nonzero |= live
         names = " ".join([name, *(source.name for source in sources)])
         is_sparse = np.median(counts) < (1 - _MOSTLY_ZERO) * np.count_nonzero(live)
-        find_fill = filled_slices if is_sparse or _HAS_TRUE_ZEROS.search(names) else filled_voxels
+        has_true_zeros = is_sparse or _HAS_TRUE_ZEROS.search(names)
         for source, flip, count in zip(sources, flips, counts, strict=True):
             if 0 < count < np.count_nonzero(live):
                 one = read(source, flip)
                 finite = np.isfinite(one)
-                mask[find_fill(~finite | (one == 0), live & finite, grid.shape)] = False
+                zeros = Zeros(~finite | (one == 0), live & finite, grid.shape)
+                mask[zeros.filled_slices() if has_true_zeros else zeros.fill()] = False
     mask &= ever_nonzero
     if not mask.any():
         raise InputError("no voxel has a value in every map. Check that they share a space.")

@@ -16,6 +16,7 @@ from gpukin.core.arrays import Array
 
 _FALSE_BLOCKS = 0.01  # how many blocks chance may give in one volume
 _CORRELATION = 1.5  # noise is correlated, so a block needs this many times the voxels
+_SAMPLE = 5000  # zeros: enough to tell how they cluster
 _WIDEST_PATCH = 10  # voxels from the centre: zeros that need more are too common to judge
 
 
@@ -49,7 +50,7 @@ def open_to_edge(zero: Array, shape: tuple[int, ...]) -> Array:
 
     A field of view is convex, so all that lies outside it is found.
     """
-    if sum(size > 1 for size in shape) < 2:  # a surface, whose vertices have no order
+    if not has_edges(shape):
         return zero.copy()
     measured = ~zero.reshape(shape[::-1])
     bits = np.packbits(measured, axis=2)
@@ -92,99 +93,98 @@ def joined_to_edge(zero: Array, shape: tuple[int, ...]) -> Array:
     return reached
 
 
-def filled_voxels(zero: Array, live: Array, shape: tuple[int, ...]) -> Array:
-    """The indices of the `live` voxels that are fill in one volume.
+class Zeros:
+    """The zeros of one volume, among the `live` voxels: those with a value in another frame or map.
 
-    Live voxels have a value in some other frame or map. Where none of them is an enclosed zero,
-    every one that is open to the edge is fill. Otherwise zeros also arise by clipping or rounding,
-    and only those count that lie in a flat patch too large for chance.
+    Attributes
+    ----------
+    outer, inner : ndarray of int
+        The live zeros that are open to the edge, and those that are enclosed. The latter show that
+        zeros also arise by clipping or rounding.
     """
-    outer, inner = _outer_and_inner(zero, live, shape)
-    if not (outer.size and inner.size):
-        return outer
-    fewest = _fewest_in_block(zero, live, inner, len(outer), shape)
-    reach = math.ceil((math.sqrt(_CORRELATION * fewest) - 1) / 2)
-    if reach > _WIDEST_PATCH:
-        return outer[:0]
-    in_patch = np.zeros_like(zero)
-    for plane in combinations(_strides(shape), 2):
-        for voxels in _patches(zero, live, outer, shape, plane, reach, fewest):
-            in_patch[voxels] = True
-    return np.asarray(outer[in_patch[outer]])
 
+    def __init__(self, zero: Array, live: Array, shape: tuple[int, ...]) -> None:
+        self._zero, self._live, self._shape = zero, live, shape
+        self._strides = _strides(shape)
+        zeros = np.flatnonzero(zero & live)
+        is_open = open_to_edge(zero, shape)[zeros] if zeros.size else np.zeros(0, bool)
+        self.outer: Array = zeros[is_open]
+        self.inner: Array = zeros[~is_open]
 
-def filled_slices(zero: Array, live: Array, shape: tuple[int, ...]) -> Array:
-    """As `filled_voxels`, for a map whose true zeros may form patches of any size.
+    def fill(self) -> Array:
+        """All outer zeros if there is no inner one; or else those in patches beyond chance."""
+        if not (self.outer.size and self.inner.size):
+            return self.outer
+        fewest = self._fewest_in_block()
+        reach = math.ceil((math.sqrt(_CORRELATION * fewest) - 1) / 2)
+        if reach > _WIDEST_PATCH or len(self.outer) < fewest:
+            return self.outer[:0]
+        in_patch = np.zeros_like(self._zero)
+        for plane in combinations(self._strides, 2):
+            for voxels in self._patches(plane, reach, fewest):
+                in_patch[voxels] = True
+        return np.asarray(self.outer[in_patch[self.outer]])
 
-    Only whole slices at an end of the volume count, where the rest of the map shows by its
-    scattered zeros that so many together are no chance.
-    """
-    outer, inner = _outer_and_inner(zero, live, shape)
-    if not (outer.size and inner.size):
-        return outer[:0]
-    fewest = _fewest_in_block(zero, live, inner, len(outer), shape)
-    volume, places = zero.reshape(shape, order="F"), np.unravel_index(outer, shape, order="F")
-    filled = np.zeros(len(outer), bool)
-    for axis in _strides(shape):
-        used = np.flatnonzero(~np.moveaxis(volume, axis, 0).all(axis=(1, 2)))
-        for beyond in (places[axis] < used[0], places[axis] > used[-1]):
-            if np.bincount(places[axis][beyond], minlength=1).max() >= fewest:
-                filled |= beyond
-    return np.asarray(outer[filled])
+    def filled_slices(self) -> Array:
+        """The fill of a map whose true zeros may form patches of any size.
 
+        Only whole slices at an end of the volume count, and only where the rest of the map shows
+        by its scattered zeros that so many together are no chance.
+        """
+        if not (self.outer.size and self.inner.size):
+            return self.outer[:0]
+        fewest, volume = self._fewest_in_block(), self._zero.reshape(self._shape, order="F")
+        places = np.unravel_index(self.outer, self._shape, order="F")
+        filled = np.zeros(len(self.outer), bool)
+        for axis in self._strides:
+            used = np.flatnonzero(~np.moveaxis(volume, axis, 0).all(axis=(1, 2)))
+            for beyond in (places[axis] < used[0], places[axis] > used[-1]):
+                if np.bincount(places[axis][beyond], minlength=1).max() >= fewest:
+                    filled |= beyond
+        return np.asarray(self.outer[filled])
 
-def _outer_and_inner(zero: Array, live: Array, shape: tuple[int, ...]) -> tuple[Array, Array]:
-    """The live zeros that are open to the edge, and the others."""
-    zeros = np.flatnonzero(zero & live)
-    is_open = open_to_edge(zero, shape)[zeros] if zeros.size else np.zeros(0, bool)
-    return zeros[is_open], zeros[~is_open]
+    def _fewest_in_block(self) -> int:
+        """How many zeros together chance does not give, by how often inner ones have neighbours."""
+        inner = self.inner[:: len(self.inner) // _SAMPLE + 1]
+        beside = np.concatenate([inner + stride for stride in self._strides.values()])
+        beside = beside[self._live[beside]]
+        chance = (np.count_nonzero(self._zero[beside]) + 0.5) / (len(beside) + 5)  # never 0 or 1
+        in_a_row = math.log(_FALSE_BLOCKS / len(self.outer)) / math.log(chance)
+        return math.ceil(_CORRELATION * in_a_row)
 
+    def _patches(self, plane: tuple[int, int], reach: int, fewest: int) -> Iterator[Array]:
+        """The voxels of the squares about outer zeros that are all 0.
 
-def _fewest_in_block(
-    zero: Array, live: Array, inner: Array, places: int, shape: tuple[int, ...]
-) -> int:
-    """How many zeros together chance does not give at any of so many places.
+        One square in each slice must have enough live voxels. Others there may lie at the rim.
+        """
+        steps = list(product(range(-reach, reach + 1), repeat=2))
+        centres, counts = self.outer, np.ones(len(self.outer), int)
+        for step in steps:
+            others = self._moved(centres, plane, step)
+            counts += self._live[others] & (others != centres)
+            still = self._zero[others]
+            centres, counts = centres[still], counts[still]
+            if not centres.size:
+                return
+        (across,) = {0, 1, 2} - set(plane)
+        slices = np.unravel_index(centres, self._shape, order="F")[across]
+        centres = centres[np.isin(slices, slices[counts >= fewest])]
+        for step in steps if centres.size else ():
+            yield self._moved(centres, plane, step)
 
-    The chance that one zero has another beside it is measured on the enclosed zeros, `inner`.
-    """
-    beside = np.concatenate([inner + stride for stride in _strides(shape).values()])
-    beside = beside[live[beside]]
-    chance = (np.count_nonzero(zero[beside]) + 0.5) / (len(beside) + 5)  # never 0 or 1
-    return math.ceil(_CORRELATION * math.log(_FALSE_BLOCKS / places) / math.log(chance))
-
-
-def _patches(
-    zero: Array,
-    live: Array,
-    centres: Array,
-    shape: tuple[int, ...],
-    plane: tuple[int, int],
-    reach: int,
-    fewest: int,
-) -> Iterator[Array]:
-    """The voxels of the squares about any `centres` that are all 0, with enough live voxels."""
-    strides = _strides(shape)
-    steps = list(product(range(-reach, reach + 1), repeat=2))
-
-    def moved(voxels: Array, step: tuple[int, ...]) -> Array:
+    def _moved(self, voxels: Array, plane: tuple[int, int], step: tuple[int, ...]) -> Array:
         """Those that would leave the volume stay where they are."""
         inside, shift = np.ones(len(voxels), bool), 0
         for axis, by in zip(plane, step, strict=True):
-            along = voxels // strides[axis] % shape[axis] + by
-            inside &= (along >= 0) & (along < shape[axis])
-            shift += by * strides[axis]
+            along = voxels // self._strides[axis] % self._shape[axis] + by
+            inside &= (along >= 0) & (along < self._shape[axis])
+            shift += by * self._strides[axis]
         return np.asarray(voxels + shift * inside)
 
-    counts = np.ones(len(centres), int)
-    for step in steps:
-        others = moved(centres, step)
-        counts += live[others] & (others != centres)
-        centres, counts = centres[zero[others]], counts[zero[others]]
-        if not centres.size:
-            return
-    centres = centres[counts >= fewest]
-    for step in steps if centres.size else ():
-        yield moved(centres, step)
+
+def has_edges(shape: tuple[int, ...]) -> bool:
+    """Whether voxels have neighbours. A single row holds a surface's vertices, in no order."""
+    return len(_strides(shape)) > 1
 
 
 def _strides(shape: tuple[int, ...]) -> dict[int, int]:

@@ -119,7 +119,7 @@ class Slicer:
 def _histogram(values: Array, limits: tuple[float, float], bins: int, label: str) -> Figure:
     figure = Figure((WIDTH, 1.8), layout="constrained")
     axes = figure.add_subplot(xlabel=label, ylabel="Vertices")
-    axes.hist(values[np.isfinite(values)].astype(float), bins, tuple(map(float, limits)))
+    axes.hist(values[np.isfinite(values)].astype(float), bins, range=limits)
     return figure
 
 
