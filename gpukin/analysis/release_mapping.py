@@ -223,6 +223,7 @@ def _reference_voxels(scan: Scan, voxels: Voxels) -> Array:
 def _as_box(voxels: Voxels, selection: Array, shape: tuple[int, ...]) -> Array:
     image = np.zeros((selection.sum(), voxels.curves.shape[1]), np.float32)
     image[voxels.mask[selection]] = voxels.curves[selection[voxels.mask]]
+    image[voxels.lost[selection]] = np.nan  # so that denoising does not spread the fill
     return image.reshape(*shape, -1)
 
 

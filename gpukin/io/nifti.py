@@ -3,6 +3,7 @@
 Voxels are in the file's order, x fastest. A selection is a flat boolean array in that order.
 """
 
+import errno
 import math
 import os
 import zlib
@@ -107,6 +108,10 @@ class Image:
                 raise InputError(
                     "the other file of its pair is missing. Keep the .hdr beside the .img."
                 ) from error
+            except OSError as error:
+                if error.errno != errno.EINVAL:
+                    raise
+                raise EOFError("its header points past any end of a file") from error
             except _UNREADABLE as error:
                 raise InputError(
                     f"this is not a readable NIfTI or other image ({error})."
@@ -266,7 +271,8 @@ class Image:
                 f"its shape is {sizes}, but it must be (x, y, z) or (x, y, z, frames)."
             )
         ratio = _BEST_GZIP_RATIO if self.compressed else 1
-        if not self.in_memory and self.stored_bytes > ratio * self._voxel_file.stat().st_size:
+        room = math.inf if self.in_memory else ratio * self._voxel_file.stat().st_size
+        if self.stored_bytes > room or not 0 <= getattr(self.nifti.dataobj, "offset", 0) <= room:
             raise EOFError(
                 f"its header claims {self.stored_bytes / 1e9:.3g} GB, more than it holds"
             )

@@ -36,8 +36,9 @@ class Surface:
     def image(self, values: Array) -> Any:
         """A GIFTI image of the same structure, for values of shape (volumes, vertices)."""
         dtype = np.float32 if values.dtype.kind == "f" else np.int32
-        arrays = [nib.gifti.GiftiDataArray(row.astype(dtype)) for row in values]
-        about = nib.gifti.GiftiMetaData({_STRUCTURE: self.structure} if self.structure else {})
+        gifti: Any = nib.gifti
+        arrays = [gifti.GiftiDataArray(row.astype(dtype)) for row in values]
+        about = gifti.GiftiMetaData({_STRUCTURE: self.structure} if self.structure else {})
         return nib.GiftiImage(darrays=arrays, meta=about)
 
 
@@ -50,7 +51,7 @@ def load_gifti(path: Path) -> Any:
         raise InputError(f"it claims {claimed:,} values; the limit is {_MAX_VALUES:,}.")
     try:
         return nib.load(path)
-    except (ExpatError, KeyError, AssertionError, AttributeError) as error:
+    except (ExpatError, LookupError, AssertionError, AttributeError) as error:
         raise InputError(f"this is not a readable GIFTI file ({error}). Copy it again.") from error
 
 

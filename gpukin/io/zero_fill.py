@@ -52,21 +52,25 @@ def open_to_edge(zero: Array, shape: tuple[int, ...]) -> Array:
     """
     if not has_edges(shape):
         return zero.copy()
-    measured = ~zero.reshape(shape[::-1])
-    bits = np.packbits(measured, axis=2)
-    between = np.full_like(bits, 255)
+    bits = np.packbits(~zero.reshape(shape[::-1]), axis=2)  # eight voxels a step
+    between = _enclosed_in_rows(bits) if shape[0] > 1 else np.full_like(bits, 255)
     for axis in (0, 1):
         if bits.shape[axis] > 1:
             between &= enclosed_along(bits, axis)
-    enclosed = np.unpackbits(between, axis=2, count=shape[0]).view(bool)
-    if shape[0] > 1:
-        inner = enclosed & ~measured
-        lines = inner.any(axis=2)
-        rows, along = measured[lines], np.arange(shape[0])
-        first, last = rows.argmax(axis=1), shape[0] - 1 - rows[:, ::-1].argmax(axis=1)
-        within = (along >= first[:, None]) & (along <= last[:, None])
-        enclosed[lines] &= within & rows.any(axis=1)[:, None]
-    return np.asarray(~enclosed.ravel())
+    return np.unpackbits(~between, axis=2, count=shape[0]).view(bool).ravel()
+
+
+def _enclosed_in_rows(bits: Array) -> Array:
+    """As `enclosed_along`, for the last axis, along which the bits are packed."""
+    columns = np.moveaxis(bits, 2, 0).copy()
+    before, after = columns.copy(), columns.copy()
+    for shift in (1, 2, 4):
+        before |= before >> shift
+        after |= after << shift
+    for step in range(1, len(columns)):
+        before[step] |= (before[step - 1] & 1) * np.uint8(255)
+        after[-step - 1] |= (after[-step] >> 7) * np.uint8(255)
+    return np.ascontiguousarray(np.moveaxis(before & after, 0, 2))
 
 
 def enclosed_along(core: Array, axis: int) -> Array:

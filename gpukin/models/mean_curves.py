@@ -19,6 +19,9 @@ _HOT = 4
 """Blood flow limits uptake, so however strongly a tissue binds, it stays under this many times the
 peak of typical tissue."""
 _HOT_IF_LATE = 25  # the same for a scan that starts after that peak
+_MAY_BE_BRAIN, _BRAIN = 0.03, 12
+"""An animal's brain can be as small a share of the image as this, and as many times as active as
+the muscle about it. So what is larger and fainter is no hot organ, unless a reference shows it."""
 _FILLING = 0.25
 """A bladder's early mean is under this share of its late one; and that ratio is under this share
 of typical tissue's, which an infusion also makes small."""
@@ -54,12 +57,16 @@ def tissue_level(sample: Array, noise: Array | float, volume: float) -> float:
 
 
 def ordinary_tissue(
-    frames: Frames, tacs: AnyArray, voxel_volume: float = TYPICAL_VOXEL
+    frames: Frames,
+    tacs: AnyArray,
+    reference: Array | None = None,
+    voxel_volume: float = TYPICAL_VOXEL,
 ) -> tuple[Array, Array]:
     """Whether each curve is one of ordinary tissue, and whether it is one of a hot organ.
 
     A curve that is not finite, or is 0 throughout, is neither. A hot organ has far more activity
-    than blood flow brings to tissue, or it fills late, as a bladder does.
+    than blood flow brings to tissue, or it fills late, as a bladder does. The `reference` curve
+    is known to be of tissue.
     """
     curves = to_host(flatten(frames, tacs)[0])
     with np.errstate(invalid="ignore", over="ignore"):
@@ -77,7 +84,13 @@ def ordinary_tissue(
     scatter = np.abs(np.diff(sample[(len(frames) - 3) // 2 :], 2, axis=0)).mean(axis=0) / 2
     has_signal = whole[chosen] > _CLEAR * scatter / np.sqrt(len(frames) / 2)
     level = tissue_level(peaks[has_signal], 0, step * voxel_volume)
-    hot = np.maximum(early, late) > level * (_HOT if frames.has_uptake else _HOT_IF_LATE)
+    if reference is not None:
+        level = max(level, _means_over(frames, reference[:, None], octaves).max())
+    highest = np.maximum(early, late)
+    hot = usable & (highest > level * (_HOT if frames.has_uptake else _HOT_IF_LATE))
+    is_large = np.count_nonzero(hot[chosen]) > _MAY_BE_BRAIN * np.count_nonzero(has_signal)
+    if reference is None and is_large and np.median(highest[hot]) < _BRAIN * level:
+        hot[:] = False
     typical = chosen[has_signal & (peaks <= level) & (peaks > level / _HOT)]
     if typical.size and frames.has_uptake:
         ratio = np.median(early[typical] / np.maximum(late[typical], _FAINTEST * level))

@@ -98,9 +98,10 @@ class Scan:
     @cached_property
     def tissue(self) -> Array:
         """Whether each of `curves` describes the scan: it has values, and is of no hot organ."""
+        reference = self.reference.values if self.reference else None
         if self.voxels:
-            return self.voxels.tissue(self.frames)
-        return ordinary_tissue(self.frames, self.curves)[0]
+            return self.voxels.tissue(self.frames, reference)
+        return ordinary_tissue(self.frames, self.curves, reference)[0]
 
     @cached_property
     def mean(self) -> Array:

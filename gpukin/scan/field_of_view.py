@@ -32,7 +32,7 @@ def mark_lost(
     lost, arrays = np.zeros_like(masks[0]), [array for array in curves if array.size]
     if not arrays:
         return lost
-    typical, early = _typical_curve(arrays), frames.start < _ARRIVAL
+    typical, early = typical_curve(arrays), frames.start < _ARRIVAL
     arrived = ~early | np.logical_or.accumulate(typical >= _ARRIVED * typical.max())
     counts = {
         frame: sum(np.count_nonzero(array[frame] == 0) for array in arrays)
@@ -92,8 +92,8 @@ def _cannot_be_noise(curves: Array, frame: int, typical: Array) -> Array:
     return np.asarray(scale * typical[frame] > _CLEAR * near.max(axis=0, initial=0))
 
 
-def _typical_curve(curves: Sequence[Array]) -> Array:
-    """The upper quartile of each frame, which neither fill nor a hot organ decides."""
+def typical_curve(curves: Sequence[Array]) -> Array:
+    """The upper quartile of arrays (frames, voxels), which no fill or hot organ decides."""
     step = sum(array.shape[1] for array in curves) // _SAMPLE + 1
     sample = np.hstack([array[:, ::step] for array in curves])
     sample = sample[:, np.isfinite(sample).all(axis=0) & sample.any(axis=0)]
@@ -116,7 +116,7 @@ def _not_yet_reached(curves: Array, frame: int, typical: Array) -> Array:
     Tissue then rises from nothing, whereas a voxel that enters the field of view starts at once
     at the level of the others. One that is still 0 in the next frame is judged there.
     """
-    unreached: Array = ~curves[: frame + 1].any(axis=0)
+    unreached = np.asarray(~curves[: frame + 1].any(axis=0))
     if frame + 1 == len(curves):
         return unreached
     starting = unreached & (curves[frame + 1] != 0) & np.isfinite(curves).all(axis=0)

@@ -36,11 +36,8 @@ def head_mask(mean: Array, voxel_volume: float = TYPICAL_VOXEL) -> Array:
         raise InputError("no voxel has any activity. Check that it is the right file.")
     step = positive.size // _SAMPLE + 1
     sample = positive[::step]
-    top = np.percentile(sample, _PERCENTILE)
     ceiling = _HOT * tissue_level(sample, _noise(mean), step * voxel_volume)
-    if top > ceiling:
-        top = np.percentile(sample[sample <= ceiling], _PERCENTILE)
-    threshold = _SHARE * top
+    threshold = _SHARE * np.percentile(sample[sample <= ceiling], _PERCENTILE)
     core = mean > threshold
     in_bright_neighbourhood = neighbourhood_sum(mean) > 27 * threshold
     core &= neighbourhood_sum(in_bright_neighbourhood)

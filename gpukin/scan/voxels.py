@@ -16,7 +16,7 @@ from gpukin.io.nifti import Image, ImageSource
 from gpukin.io.volumes import why_resampled
 from gpukin.io.zero_fill import ZeroRecord
 from gpukin.models.mean_curves import ordinary_tissue
-from gpukin.scan.field_of_view import mark_lost
+from gpukin.scan.field_of_view import mark_lost, typical_curve
 from gpukin.scan.head import head_mask, neighbourhood_sum
 from gpukin.scan.labels import Labels
 from gpukin.scan.placement import checked_on_head
@@ -26,6 +26,7 @@ from gpukin.scan.runs import Run, joined_frames, runs_within
 
 _MOST_LOST = 0.5  # of a region's voxels: with more outside the field of view, it has no curve
 _SPILL = 6  # mm about a hot organ, into which a scanner blurs its activity
+_SAMPLE = 2000  # voxels: enough for a typical curve
 _MOST_LISTED = 5  # regions in one note
 
 
@@ -69,12 +70,27 @@ class Voxels:
         """The voxels of a region."""
         if region in self.known_regions:
             return self.known_regions[region]
-        return region.voxels(self.image, self.labels)
+        voxels = region.voxels(self.image, self.labels)
+        if isinstance(region, ByMask) and why_resampled(Image.of(region.source), self.image):
+            checked_on_head(Image.of(region.source), self.image, self._head())
+        return voxels
 
-    def tissue(self, frames: Frames) -> Array:
-        """Whether each of `curves` has values, and lies neither in nor beside a hot organ."""
+    def _head(self) -> Array:
+        if self.made_mask:
+            return self.mask
+        with summed(self.image, np.ones(self.image.volumes)) as (total, _):
+            return _head_of(self.image, total)
+
+    def tissue(self, frames: Frames, reference: Array | None = None) -> Array:
+        """Whether each of `curves` has values, and lies neither in nor beside a hot organ.
+
+        Without a `reference` curve, the labelled voxels show what tissue is like.
+        """
+        if reference is None and self.labels:
+            labelled = np.flatnonzero(self.labels.values[self.mask])
+            reference = typical_curve([self.curves[labelled[:: len(labelled) // _SAMPLE + 1]].T])
         size = self.image.voxel_size
-        tissue, hot = ordinary_tissue(frames, self.curves, float(size.prod()))
+        tissue, hot = ordinary_tissue(frames, self.curves, reference, float(size.prod()))
         if self.image.surface or not hot.any():
             return tissue
         near = np.zeros_like(self.mask)
@@ -94,7 +110,7 @@ class Voxels:
             (unread_curves,), also_lost = _read(runs, window, [unread], quietly)
             parts.append((unread_curves, unread))
             lost = lost | also_lost
-        share = np.count_nonzero(mask & lost) / max(np.count_nonzero(mask), 1)
+        share = lost[mask].mean()
         if share > _MOST_LOST:
             raise InputError(
                 f"{share:.0%} of the region lies outside the field of view of {self.image.path}, "
