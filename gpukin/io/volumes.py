@@ -10,7 +10,7 @@ from nibabel import affines, orientations
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
 from gpukin.io.nifti import Image, ImageSource
-from gpukin.io.spaces import require_same_surface, resampled, why_same_space
+from gpukin.io.regridding import require_same_surface, resampled, why_same_space
 
 _OFF_INTEGER = 0.05  # scaled integer storage moves large labels by a few hundredths
 _OFF_GRID = 0.01  # of a voxel

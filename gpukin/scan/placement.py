@@ -5,7 +5,7 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.io.nifti import Image
-from gpukin.io.spaces import nearest_voxels
+from gpukin.io.regridding import nearest_voxels
 from gpukin.io.volumes import stored_labels, why_resampled
 
 _ON_HEAD = 0.7
