@@ -49,6 +49,7 @@ class GroupFindings:
     curves: dict[str, Array]
     """Each measure against sparsity, as (participants, sparsities)."""
     curve_summary: dict[str, list[Any]]
+    notes: list[str]
 
     def summary(self) -> list[str]:
         return [
@@ -101,7 +102,7 @@ def analyse_groups(
             raise InputError("no column names NIfTI images. Add one for each task or condition.")
         flips = _flips(subjects.table)
         labels = labels_for(members) | labels_for(subjects.images)
-    grid, voxels, values = _read(subjects.images, flips, mask, stage)
+    grid, voxels, values, filled = _read(subjects.images, flips, mask, stage)
 
     tests = {}
     for column, maps in values.items():
@@ -124,6 +125,7 @@ def analyse_groups(
         for name, curve in curves.items()
         for row in _curve_summary(curve, members, permutations, seed)
     ]
+    note = f"{filled:,} voxels are not tested: some maps fill them with 0, outside a field of view."
     return GroupFindings(
         grid,
         voxels,
@@ -134,6 +136,7 @@ def analyse_groups(
         labels,
         curves,
         by_column(summary),
+        [note] if filled else [],
     )
 
 
@@ -161,8 +164,8 @@ def _read(
     flips: list[bool],
     given: ImageSource | None,
     stage: Stage,
-) -> tuple[Image, Array, dict[str, Array]]:
-    """The grid, the mask, and each column's maps as (subjects, voxels).
+) -> tuple[Image, Array, dict[str, Array], int]:
+    """The grid, the mask, each column's maps as (subjects, voxels), and how many voxels are fill.
 
     Each map is read again, so that only the voxels of the mask are ever held for all.
     """
@@ -176,7 +179,7 @@ def _read(
         return np.ravel(np.flip(volume, axis) if flip else volume, order="F")
 
     mask = read_labels(given, grid) > 0 if given else np.ones(grid.voxels, bool)
-    ever_nonzero = np.zeros_like(mask)
+    ever_nonzero, filled = np.zeros_like(mask), np.zeros_like(mask)
     for name, sources in columns.items():
         live, counts = np.zeros_like(mask), []
         for one in map(read, sources, flips):
@@ -188,23 +191,33 @@ def _read(
             if progress:
                 progress(1)
         ever_nonzero |= live
-        names = " ".join([name, *(source.name for source in sources)])
-        is_sparse = np.median(counts) < (1 - _MOSTLY_ZERO) * np.count_nonzero(live)
-        has_true_zeros = is_sparse or _HAS_TRUE_ZEROS.search(names)
-        for source, flip, count in zip(sources, flips, counts, strict=True):
-            if 0 < count < np.count_nonzero(live):
-                one = read(source, flip)
-                finite = np.isfinite(one)
-                zeros = Zeros(~finite | (one == 0), live & finite, grid.shape)
-                mask[zeros.filled_slices() if has_true_zeros else zeros.fill()] = False
-    mask &= ever_nonzero
+        shares = np.divide(counts, max(int(live.sum()), 1))
+        sparse = _has_true_zeros(name, sources, shares)
+        for source, flip, share in zip(sources, flips, shares, strict=True):
+            if 0 < share < 1:
+                filled[_fill_of(read(source, flip), live, grid, sparse)] = True
+    filled &= mask
+    mask &= ever_nonzero & ~filled
     if not mask.any():
         raise InputError("no voxel has a value in every map. Check that they share a space.")
     values = {
         name: np.array([one[mask] for one in map(read, sources, flips)])
         for name, sources in columns.items()
     }
-    return grid, mask, values
+    return grid, mask, values, int(filled.sum())
+
+
+def _has_true_zeros(column: str, sources: list[ImageSource], shares: Array) -> bool:
+    """`shares` has, for each map, its share of the voxels that have a value in any."""
+    names = " ".join([column, *(source.name for source in sources)])
+    return bool(_HAS_TRUE_ZEROS.search(names) or np.median(shares) < 1 - _MOSTLY_ZERO)
+
+
+def _fill_of(values: Array, live: Array, grid: Image, has_true_zeros: bool) -> Array:
+    """The indices of a map's zero fill. It may reach the edge through voxels that are NaN."""
+    finite = np.isfinite(values)
+    zeros = Zeros(~finite | (values == 0), live & finite, grid.shape)
+    return zeros.filled_slices() if has_true_zeros else zeros.fill()
 
 
 def _curve_summary(

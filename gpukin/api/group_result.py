@@ -38,7 +38,7 @@ class GroupResult(Result):
 
     @property
     def notes(self) -> list[str]:
-        return []
+        return self.findings.notes
 
     def summary(self) -> list[str]:
         return self.findings.summary()

@@ -81,7 +81,7 @@ class Claim:
     def stale(self, folder: Path, made: Collection[str]) -> list[Path]:
         """The files of an earlier run on the same input that are not among those just `made`."""
         read = {stem(one) for one in self.inputs if one.resolve().parent == folder.resolve()}
-        claimed = re.compile(rf"({self.names})\.(nii\.gz|tsv|json|html)")
+        claimed = re.compile(rf"({self.names})\.(nii\.gz|gii|tsv|json|html)")
         return [
             path
             for path in folder.iterdir()

@@ -35,4 +35,4 @@ def group_page(found: GroupFindings) -> str:
         figure = figures.lines(SPARSITY, means, f"{name:.40}", "Sparsity", errors=errors)
         sparse.pictures.append(Picture.of(figure, "Each group's mean, with its standard error."))
     lead = [", ".join(f"{group}: {own.sum()} subjects" for group, own in members.items())]
-    return render("Group maps", lead, [], [maps, sparse])
+    return render("Group maps", lead, found.notes, [maps, sparse])

@@ -183,7 +183,8 @@ class Scan:
 
     def _notes_on_curves(self) -> list[str]:
         named = [one for one in (self.reference, self.named_high_binding) if one]
-        notes = [*(self.regions.notes if self.regions else ()), *(one.note for one in named)]
+        notes = [note for part in (self.voxels, self.regions) if part for note in part.notes]
+        notes += [one.note for one in named]
         if filled := sorted(set(self.bridged_frames).union(*(one.bridged_frames for one in named))):
             listed = ", ".join(str(frame + 1) for frame in filled)
             notes.append(f"Missing values in frames of weight 0 are bridged by lines: {listed}.")
@@ -274,7 +275,8 @@ class Scan:
         if not isinstance(region, ByName | ByMask):
             return self._given_curve(region.values)[self.window]
         if self.voxels:
-            return self.voxels.mean_over(self.voxels.mask_of(region), self.runs, self.window)
+            mask = self.voxels.mask_of(region)
+            return self.voxels.mean_over(mask, self.runs, self.window, required=True)
         raise InputError(f"{region.name} is for an image, but {self.path} is a table of curves.")
 
     def _given_curve(self, values: Any) -> Array:

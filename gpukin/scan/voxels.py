@@ -102,8 +102,13 @@ class Voxels:
         apart: Array = tissue & ~near.ravel(order="F")[self.mask]
         return apart if apart.any() else tissue
 
-    def mean_over(self, mask: Array, runs: Sequence[Run], window: slice) -> Array:
-        """The mean curve of any voxels. Those that are not in memory are read from the runs."""
+    def mean_over(
+        self, mask: Array, runs: Sequence[Run], window: slice, required: bool = False
+    ) -> Array:
+        """The mean curve of any voxels. Those that are not in memory are read from the runs.
+
+        If most lie outside the field of view it is NaN; or, if it is `required`, that is refused.
+        """
         parts = [(self.curves, self.mask), (self.outer_curves, self.outer_mask)]
         unread, lost = mask & ~(self.mask | self.outer_mask), self.lost
         if unread.any():
@@ -111,6 +116,8 @@ class Voxels:
             parts.append((unread_curves, unread))
             lost = lost | also_lost
         share = lost[mask].mean()
+        if share > _MOST_LOST and not required:
+            return np.full(self.curves.shape[1], np.nan)
         if share > _MOST_LOST:
             raise InputError(
                 f"{share:.0%} of the region lies outside the field of view of {self.image.path}, "

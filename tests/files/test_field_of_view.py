@@ -6,6 +6,7 @@ import pytest
 from scipy.ndimage import gaussian_filter
 
 from gpukin import InputError, Status, estimate_k2prime, fit_scan, group_statistics, load_scan
+from gpukin.blood.delay import estimate_delay
 from tests.files.study import gpukin, load_image, only, save_image, save_sidecar
 from validation import truth
 
@@ -63,7 +64,7 @@ def test_fill_leaves_voxels_regions_and_the_reference(frames):
     np.testing.assert_allclose(result.table()["BPND"], [0, 1, 3], atol=2e-3)
     has_estimate = np.isfinite(result.image("BPND").get_fdata())
     np.testing.assert_array_equal(has_estimate, (labels > 0) & ~outside)
-    assert "outside the field of view" in result.scan.voxels.notes[0]
+    assert "outside the field of view" in result.notes[0]
 
 
 def test_fill_in_scaled_integers_and_in_a_region_read_later(tmp_path):
@@ -165,6 +166,19 @@ def test_a_hot_organ_decides_nothing(organ, rng):
         )
         assert found == pytest.approx(expected, rel=0.03)
     np.testing.assert_allclose(scan.mean, plain.mean, atol=0.02 * plain.mean.max())
+
+
+def test_a_bladder_does_not_decide_the_delay():
+    labels, _ = head(depth=36)
+    tissue = truth.measured(FRAMES, np.array([0.0, 0.3, 0.3, 0.3]), np.r_[0.1, 0.15, 0.08, 0.05])
+    activity = np.float32(tissue[labels] * (labels > 0)[..., None])
+    plain = scan_of(activity.copy())
+    activity[6:14, 6:14, 26:32] = tissue.max() * ORGANS["full bladder"]
+    blood = truth.blood()
+    found, expected = (
+        estimate_delay(FRAMES, blood, one.mean) for one in (scan_of(activity), plain)
+    )
+    assert found == pytest.approx(expected, abs=1e-3)
 
 
 def test_a_bladder_among_arrays_but_not_very_high_binding():
