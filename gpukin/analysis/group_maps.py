@@ -1,5 +1,6 @@
 """Group statistics of subjects' maps on a common grid."""
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -14,6 +15,7 @@ from gpukin.io.nifti import Image, ImageSource
 from gpukin.io.subjects import Subjects
 from gpukin.io.table import Table, by_column
 from gpukin.io.volumes import read_labels, read_map
+from gpukin.io.zero_fill import Zeros
 from gpukin.release.group_statistics import (
     SPARSITY,
     one_sample,
@@ -25,6 +27,9 @@ from gpukin.release.group_statistics import (
 ABOUT_P = "p is corrected over voxels: one-sided for a group, and two-sided for a difference."
 _TRUE, _FALSE = ("true", "yes", "1"), ("false", "no", "0", "", "n/a")
 _FEWEST = 3
+_HAS_TRUE_ZEROS = re.compile("gamma|pocc|γ", re.IGNORECASE)  # noqa: RUF001
+"""In the name of a column or a file: a measure of release, which is 0 where there is none."""
+_MOSTLY_ZERO = 0.5  # of the voxels: if a typical map has so many zeros, they are its values
 
 
 @dataclass(frozen=True)
@@ -44,6 +49,7 @@ class GroupFindings:
     curves: dict[str, Array]
     """Each measure against sparsity, as (participants, sparsities)."""
     curve_summary: dict[str, list[Any]]
+    notes: list[str]
 
     def summary(self) -> list[str]:
         return [
@@ -79,7 +85,7 @@ def analyse_groups(
     subjects : Subjects
         A row for each participant, with optional `group` and `flip`, and columns of maps.
     mask : path or Image, optional
-        The voxels to test. Those that are NaN in any map are left out.
+        The voxels to test. Those that are NaN or zero fill in any map are left out.
     permutations, seed : int
         For the correction over voxels.
     stage : callable
@@ -96,7 +102,7 @@ def analyse_groups(
             raise InputError("no column names NIfTI images. Add one for each task or condition.")
         flips = _flips(subjects.table)
         labels = labels_for(members) | labels_for(subjects.images)
-    grid, voxels, values = _read(subjects.images, flips, mask, stage)
+    grid, voxels, values, filled = _read(subjects.images, flips, mask, stage)
 
     tests = {}
     for column, maps in values.items():
@@ -119,6 +125,7 @@ def analyse_groups(
         for name, curve in curves.items()
         for row in _curve_summary(curve, members, permutations, seed)
     ]
+    note = f"{filled:,} voxels are not tested: some maps fill them with 0, outside a field of view."
     return GroupFindings(
         grid,
         voxels,
@@ -129,6 +136,7 @@ def analyse_groups(
         labels,
         curves,
         by_column(summary),
+        [note] if filled else [],
     )
 
 
@@ -156,10 +164,10 @@ def _read(
     flips: list[bool],
     given: ImageSource | None,
     stage: Stage,
-) -> tuple[Image, Array, dict[str, Array]]:
-    """The grid, the mask, and each column's maps as (subjects, voxels).
+) -> tuple[Image, Array, dict[str, Array], int]:
+    """The grid, the mask, each column's maps as (subjects, voxels), and how many voxels are fill.
 
-    Each map is read twice, so that only the voxels of the mask are ever held for all.
+    Each map is read again, so that only the voxels of the mask are ever held for all.
     """
     grid = Image.of(next(iter(columns.values()))[0])
     progress = stage("Reading", len(columns) * len(flips))
@@ -171,21 +179,45 @@ def _read(
         return np.ravel(np.flip(volume, axis) if flip else volume, order="F")
 
     mask = read_labels(given, grid) > 0 if given else np.ones(grid.voxels, bool)
-    ever_nonzero = np.zeros_like(mask)
-    for sources in columns.values():
+    ever_nonzero, filled = np.zeros_like(mask), np.zeros_like(mask)
+    for name, sources in columns.items():
+        live, counts = np.zeros_like(mask), []
         for one in map(read, sources, flips):
-            mask &= np.isfinite(one)
-            ever_nonzero |= one != 0
+            finite = np.isfinite(one)
+            has_value = finite & (one != 0)
+            mask &= finite
+            live |= has_value
+            counts.append(np.count_nonzero(has_value))
             if progress:
                 progress(1)
-    mask &= ever_nonzero
+        ever_nonzero |= live
+        shares = np.divide(counts, max(int(live.sum()), 1))
+        sparse = _has_true_zeros(name, sources, shares)
+        for source, flip, share in zip(sources, flips, shares, strict=True):
+            if 0 < share < 1:
+                filled[_fill_of(read(source, flip), live, grid, sparse)] = True
+    filled &= mask
+    mask &= ever_nonzero & ~filled
     if not mask.any():
         raise InputError("no voxel has a value in every map. Check that they share a space.")
     values = {
         name: np.array([one[mask] for one in map(read, sources, flips)])
         for name, sources in columns.items()
     }
-    return grid, mask, values
+    return grid, mask, values, int(filled.sum())
+
+
+def _has_true_zeros(column: str, sources: list[ImageSource], shares: Array) -> bool:
+    """`shares` has, for each map, its share of the voxels that have a value in any."""
+    names = " ".join([column, *(source.name for source in sources)])
+    return bool(_HAS_TRUE_ZEROS.search(names) or np.median(shares) < 1 - _MOSTLY_ZERO)
+
+
+def _fill_of(values: Array, live: Array, grid: Image, has_true_zeros: bool) -> Array:
+    """The indices of a map's zero fill. It may reach the edge through voxels that are NaN."""
+    finite = np.isfinite(values)
+    zeros = Zeros(~finite | (values == 0), live & finite, grid.shape)
+    return zeros.filled_slices() if has_true_zeros else zeros.fill()
 
 
 def _curve_summary(

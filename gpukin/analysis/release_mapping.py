@@ -129,6 +129,8 @@ def map_release(
     ReleaseFindings
     """
     assert scan.voxels
+    if scan.voxels.image.surface:
+        raise InputError(f"{scan.path}: release is mapped in a volume, not a surface. Give one.")
     grid, built = scan.voxels.image, build_model(LpNtPET, scan, recipe)
     model, settings = built.model, dict(built.settings)
     assert isinstance(model, LpNtPET)
@@ -221,6 +223,7 @@ def _reference_voxels(scan: Scan, voxels: Voxels) -> Array:
 def _as_box(voxels: Voxels, selection: Array, shape: tuple[int, ...]) -> Array:
     image = np.zeros((selection.sum(), voxels.curves.shape[1]), np.float32)
     image[voxels.mask[selection]] = voxels.curves[selection[voxels.mask]]
+    image[voxels.lost[selection]] = np.nan  # so that denoising does not spread the fill
     return image.reshape(*shape, -1)
 
 

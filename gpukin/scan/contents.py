@@ -13,7 +13,7 @@ from gpukin.core.frames import Frames
 from gpukin.core.record import Recorded
 from gpukin.forward.weights import per_frame
 from gpukin.io.sidecar import Sidecar
-from gpukin.models.mean_curves import high_binding_curve, mean_curve
+from gpukin.models.mean_curves import high_binding_curve, mean_curve, ordinary_tissue
 from gpukin.scan.bridging import bridged
 from gpukin.scan.load_options import LoadOptions
 from gpukin.scan.merging import ColumnAverager, Merges
@@ -114,10 +114,18 @@ class Scan:
         return self.curves
 
     @cached_property
+    def tissue(self) -> Array:
+        """Whether each unmerged curve describes the scan: it has values, and is of no hot organ."""
+        reference = self.reference.values if self.reference else None
+        if self.voxels:
+            return self.voxels.tissue(self.frames, reference)
+        return ordinary_tissue(self.frames, self._unmerged_curves, reference)[0]
+
+    @cached_property
     def mean(self) -> Array:
-        """The mean of `curves`."""
+        """The mean of the `curves` of `tissue`."""
         with blame(self.path):
-            return mean_curve(self.frames, self._unmerged_curves)
+            return mean_curve(self.frames, self._unmerged_curves, self.tissue)
 
     @cached_property
     def high_binding(self) -> Array:
@@ -125,7 +133,7 @@ class Scan:
         if self.named_high_binding:
             return self.named_high_binding.values
         with blame(self.path):
-            return high_binding_curve(self.frames, self._unmerged_curves)
+            return high_binding_curve(self.frames, self._unmerged_curves, self.tissue)
 
     @property
     def high_binding_source(self) -> str:
@@ -175,7 +183,8 @@ class Scan:
 
     def _notes_on_curves(self) -> list[str]:
         named = [one for one in (self.reference, self.named_high_binding) if one]
-        notes = [*(self.regions.notes if self.regions else ()), *(one.note for one in named)]
+        notes = [note for part in (self.voxels, self.regions) if part for note in part.notes]
+        notes += [one.note for one in named]
         if filled := sorted(set(self.bridged_frames).union(*(one.bridged_frames for one in named))):
             listed = ", ".join(str(frame + 1) for frame in filled)
             notes.append(f"Missing values in frames of weight 0 are bridged by lines: {listed}.")
@@ -266,7 +275,8 @@ class Scan:
         if not isinstance(region, ByName | ByMask):
             return self._given_curve(region.values)[self.window]
         if self.voxels:
-            return self.voxels.mean_over(self.voxels.mask_of(region), self.runs, self.window)
+            mask = self.voxels.mask_of(region)
+            return self.voxels.mean_over(mask, self.runs, self.window, required=True)
         raise InputError(f"{region.name} is for an image, but {self.path} is a table of curves.")
 
     def _given_curve(self, values: Any) -> Array:
