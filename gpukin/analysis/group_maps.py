@@ -97,9 +97,10 @@ def analyse_groups(
     """
     with blame(subjects.path):
         subjects.require_once(subjects.participants, "the same participant")
+        notes = subjects.name_unused("group", "flip")
         members = _members(subjects.table)
         if not subjects.images:
-            raise InputError("no column names NIfTI images. Add one for each task or condition.")
+            raise InputError("no column names images. Add one for each task or condition.")
         flips = _flips(subjects.table)
         labels = labels_for(members) | labels_for(subjects.images)
     grid, voxels, values, filled = _read(subjects.images, flips, mask, stage)
@@ -136,7 +137,7 @@ def analyse_groups(
         labels,
         curves,
         by_column(summary),
-        [note] if filled else [],
+        [*notes, note] if filled else notes,
     )
 
 

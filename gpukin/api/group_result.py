@@ -20,7 +20,7 @@ class GroupOptions(RunOptions):
     """The options of `gpukin group` and `group_statistics`."""
 
     mask: ImageSource | None = option(
-        "The voxels to test. Default: where every map has a value.", "NIFTI", read=image_source
+        "The voxels to test. Default: where every map has a value.", "IMAGE", read=image_source
     )
     permutations: Annotated[int, within(100, 1_000_000)] = option(
         "For the correction over voxels.", "N", 5000

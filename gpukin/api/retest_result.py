@@ -31,7 +31,7 @@ class RetestOptions(RunOptions):
         "Give twice, if there are more than two.", "LABEL", (), repeats=True
     )
     mask: ImageSource | None = option(
-        "For maps. Default: where two subjects have values.", "NIFTI", read=image_source
+        "For maps. Default: where two subjects have values.", "IMAGE", read=image_source
     )
 
 

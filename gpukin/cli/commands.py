@@ -33,7 +33,7 @@ class Command:
 
 
 _OUTPUT = Argument("-o", "Folder for the results.")
-_PET = Argument("PET", "A 4D NIfTI.")
+_PET = Argument("PET", "A 4D image.")
 _SUBJECTS = Argument("TABLE", "participant_id, group if training, then paths of maps.")
 
 COMMANDS = {
@@ -52,7 +52,7 @@ COMMANDS = {
         [
             Argument("MODEL", f"{', '.join(MODELS)}.", str),
             Argument(
-                "INPUT", "A 4D NIfTI or a table of curves; or runs of one injection.", count="+"
+                "INPUT", "A 4D image or a table of curves; or several runs, or frames.", count="+"
             ),
             _OUTPUT,
         ],

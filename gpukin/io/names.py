@@ -8,6 +8,8 @@ from pathlib import Path
 
 from gpukin.core.errors import InputError
 
+ANATOMICAL = "T1w"
+"""The space of a subject's anatomy."""
 _SUFFIXES = ("pet", "tacs", "blood", "inputfunction", "events")
 _IMAGE_ENDINGS = (".nii", ".nii.gz", ".mgz", ".mgh", ".hdr", ".img", ".hdr.gz", ".img.gz", ".gii")
 _GIFTI_KIND = re.compile(r"\.(func|label|shape|time)$", re.IGNORECASE)
@@ -55,6 +57,18 @@ def labels_of(path: Path) -> dict[str, str]:
     """The label of each entity in a name, such as {"sub": "01"}."""
     pairs = (part.partition("-") for part in entities(path))
     return {key: value for key, dash, value in pairs if dash}
+
+
+def is_anatomy(path: Path) -> bool:
+    """Whether this is a subject's file in the folder `anat`."""
+    return path.absolute().parent.name == "anat" and "sub" in labels_of(path)
+
+
+def space_of(path: Path) -> str | None:
+    """The space that a file's name states. A file of anatomy that states none is in the T1w's."""
+    labels = labels_of(path)
+    space = labels.get("space") or labels.get("tpl")
+    return ANATOMICAL if space == "anat" or (space is None and is_anatomy(path)) else space
 
 
 def entities(path: Path) -> list[str]:

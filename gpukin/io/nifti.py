@@ -58,6 +58,8 @@ class Image:
     """For GIFTI, whose vertices are held as a row of voxels."""
     parts: "tuple[Image, ...]" = ()
     """For a series of 3D images, its frames."""
+    stamp: tuple[int, int] | None = None
+    """The size and the time of change that the file of its voxels had when its header was read."""
 
     @classmethod
     def of(cls, source: Any) -> "Image":
@@ -96,7 +98,7 @@ class Image:
             try:
                 if path.suffix.lower() == ".gii":
                     return cls._of_gifti(path, load_gifti(path))
-                loaded: Any = nib.load(path)
+                loaded: Any = nib.load(path.absolute())
                 if not isinstance(loaded, nib.spatialimages.SpatialImage):
                     raise InputError("it is CIFTI. Separate it into GIFTI or NIfTI files.")
                 is_nifti = isinstance(loaded, nib.Nifti1Image)
@@ -235,6 +237,8 @@ class Image:
         dtype = self.nifti.dataobj.dtype
         opener: Callable[..., Any] = igzip.open if self.compressed else open
         with _reading(self.path), plain or opener(self._voxel_file, "rb") as file:
+            if self._stamp_now() != self.stamp:
+                raise InputError("it has changed since it was opened. Load it again.")
             file.seek(0 if plain else self.nifti.dataobj.offset)
             sizes = [(v, span) for v in range(self.volumes) for span in spans(self.voxels, _SLAB)]
             lengths = [(span.stop - span.start) * dtype.itemsize for _, span in sizes]
@@ -283,7 +287,11 @@ class Image:
             )
         if not np.all(np.isfinite(self.affine)) or np.linalg.matrix_rank(self.affine[:3, :3]) < 3:
             raise InputError("its affine does not describe a grid. Repair the header.")
-        return self
+        return self if self.in_memory else replace(self, stamp=self._stamp_now())
+
+    def _stamp_now(self) -> tuple[int, int]:
+        status = self._voxel_file.stat()
+        return status.st_size, status.st_mtime_ns
 
 
 def image_files(paths: Sequence[Path]) -> list[Path]:

@@ -7,11 +7,10 @@ from nibabel.affines import apply_affine
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
-from gpukin.io.names import labels_of
+from gpukin.io.names import ANATOMICAL, labels_of, space_of
 from gpukin.io.nifti import Image
 
-_ANATOMICAL = "T1w"
-_OWN_SPACES = (_ANATOMICAL, "T2w", "individual", "fsnative", "scanner", "native", "orig", "pet")
+_OWN_SPACES = (ANATOMICAL, "T2w", "individual", "fsnative", "scanner", "native", "orig", "pet")
 """Spaces that differ from one subject to the next."""
 _OFF_EXTENT = 0.51  # of the larger voxel: two grids of one box may share centres or share faces
 _TIE = 1e-4  # of a voxel: a point halfway between two goes the same way whatever the rounding
@@ -19,7 +18,7 @@ _TIE = 1e-4  # of a voxel: a point halfway between two goes the same way whateve
 
 def why_same_space(image: Image, scan: Image) -> str | None:
     """The evidence, in words, that two images are in one space; or None if there is none."""
-    own, its = _named_space(image), _named_space(scan)
+    own, its = (space_of(each.path) if each.has_file else None for each in (image, scan))
     one, other = (labels_of(each.path).get("sub") for each in (image, scan))
     is_template = own is not None and own not in _OWN_SPACES
     if (own and its and own != its) or (one and other and one != other and not is_template):
@@ -65,16 +64,6 @@ def nearest_voxels(indices: Array, image: Image, other: Image) -> Array:
     inside = ((nearest >= 0) & (nearest < np.c_[list(other.shape)])).all(axis=0)
     x, y, z = nearest
     return np.where(inside, x + other.shape[0] * (y + other.shape[1] * z), -1)
-
-
-def _named_space(image: Image) -> str | None:
-    """By its BIDS name. A subject's file in `anat` that names none is in the anatomical space."""
-    if not image.has_file:
-        return None
-    labels = labels_of(image.path)
-    space = labels.get("space") or labels.get("tpl")
-    is_anatomical = "sub" in labels and image.path.absolute().parent.name == "anat"
-    return _ANATOMICAL if space == "anat" or (space is None and is_anatomical) else space
 
 
 def _same_extent(image: Image, scan: Image) -> bool:

@@ -27,7 +27,7 @@ class ScanOptions(Options):
         repeats=True,
     )
     mask: ImageSource | None = option(
-        "Voxels to fit. Default: made from the data.", "NIFTI", read=image_source
+        "Voxels to fit. Default: made from the data.", "IMAGE", read=image_source
     )
     labels: ImageSource | None = option(
         "A label image, whose regions are fitted or named.", "DSEG", read=image_source

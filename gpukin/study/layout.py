@@ -9,8 +9,8 @@ from pathlib import Path
 
 from gpukin.core.errors import InputError
 from gpukin.io.inheritance import find_raw_data_set, full_labels
-from gpukin.io.names import entities, is_image, labels_of, stem
-from gpukin.study.spaces import is_anatomy, shares_space, space_of
+from gpukin.io.names import entities, is_anatomy, is_image, labels_of, space_of, stem
+from gpukin.study.spaces import shares_space
 
 OF_ACQUISITION = ("sub", "ses", "task", "trc", "acq", "rec", "run")
 """The entities that tell acquisitions apart. Others tell the files of one acquisition apart."""

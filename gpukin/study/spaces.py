@@ -7,19 +7,9 @@ from typing import Any
 import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.io.names import labels_of
+from gpukin.io.names import ANATOMICAL, space_of
 
-ANATOMICAL = "T1w"
 _SAME_EDGE = 0.5  # mm: two acquisitions' fields of view never agree so closely by chance
-
-
-def is_anatomy(path: Path) -> bool:
-    return path.parent.name == "anat"
-
-
-def space_of(path: Path) -> str | None:
-    """The space that a file's name states. In `anat`, a file that states none is in the T1w's."""
-    return labels_of(path).get("space", ANATOMICAL if is_anatomy(path) else None)
 
 
 def shares_space(image: Path, scan: Path) -> bool:

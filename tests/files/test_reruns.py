@@ -128,3 +128,19 @@ def test_group_leaves_no_map_of_an_earlier_group(tmp_path, rng):
         table = save_table(tmp_path / "maps.tsv", columns | {"group": groups})
         gpukin("group", table, "-o", tmp_path / out, "--no-report", "--permutations", 100)
     assert contents(tmp_path / "twice") == contents(tmp_path / "once")
+
+
+def test_a_loaded_scan_is_never_mixed_with_a_newer_file(study, tmp_path):
+    putamen = save_image(tmp_path / "putamen.nii", (study.labels == 3).astype("u1"))
+    scan = gk.load_scan(study.pet, mask=putamen)
+    save_image(study.pet, 2.1 * study.activity)
+    with pytest.raises(gk.InputError, match="has changed since"):
+        gk.fit_scan("srtm", scan, reference=study.reference)
+
+
+def test_group_names_the_columns_that_it_does_not_use(tmp_path, rng):
+    maps = [save_image(tmp_path / f"{i}.nii", 1 + rng.random((3, 3, 3))) for i in range(6)]
+    columns = {"participant_id": range(6), "task": maps}
+    assert "age" in gk.group_statistics(columns | {"age": range(6)}, permutations=100).notes[0]
+    with pytest.raises(gk.InputError, match="gruop"):
+        gk.group_statistics(columns | {"gruop": "AAABBB"})
