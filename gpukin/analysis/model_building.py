@@ -10,6 +10,7 @@ from gpukin.core.errors import InputError, blame
 from gpukin.core.record import Recorded
 from gpukin.forward.weights import frame_weights, poisson_weights
 from gpukin.models.model import Model
+from gpukin.models.suvr import require_dynamic
 from gpukin.models.tstar import tstar_of_last
 from gpukin.scan.checks import Examination
 from gpukin.scan.contents import Scan
@@ -78,6 +79,8 @@ def build_model(kind: type[Model], scan: Scan, recipe: Recipe) -> BuiltModel:
     -------
     BuiltModel
     """
+    with blame(scan.path):
+        require_dynamic(kind, scan.all_frames)
     examination = Examination(scan, recipe.accept)
     examination.before_building(kind)
     weights, record = choose_weights(scan, recipe.weights, kind.default_weights)

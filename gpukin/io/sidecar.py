@@ -28,6 +28,8 @@ HALF_LIVES = {
     "I124": 6013.4,
 }
 """In minutes."""
+_SHORTEST_SCAN = 30  # seconds: a bolus takes longer than this to pass
+_MOST_HALF_LIVES = 10  # no scan lasts longer, as a thousandth of the activity is left
 _KINETIC = (
     *("Frame", "Injection", "Tracer", "Radionuclide"),
     *("ImageDecay", "Units", "TimeZero", "ScanStart"),
@@ -128,9 +130,20 @@ class Sidecar:
     @property
     def half_life(self) -> float | None:
         """In minutes, if the radionuclide is known."""
+        return self.nuclide_half_life or self.number("RadionuclideHalfLife", 0) / 60 or None
+
+    @property
+    def nuclide_half_life(self) -> float | None:
+        """In minutes, by the name in TracerRadionuclide alone."""
         nuclide = str(self.fields.get("TracerRadionuclide", "")).upper()
-        key = "".join(re.findall(r"[A-Z]", nuclide) + re.findall(r"\d", nuclide))
-        return HALF_LIVES.get(key) or self.number("RadionuclideHalfLife", 0) / 60 or None
+        return HALF_LIVES.get("".join(re.findall(r"[A-Z]", nuclide) + re.findall(r"\d", nuclide)))
+
+    @property
+    def is_decay_corrected(self) -> bool:
+        corrected = str(self.fields.get("ImageDecayCorrected", True)).lower()
+        if corrected not in ("true", "false", "1", "0"):
+            raise InputError(f"ImageDecayCorrected must be true or false, not {corrected!r}.")
+        return corrected in ("true", "1")
 
     @property
     def units(self) -> str | None:
@@ -147,6 +160,9 @@ class Sidecar:
     def image_frames(self, volumes: int) -> Frames:
         with self.blamed():
             start, duration = self.numbers("FrameTimesStart"), self.numbers("FrameDuration")
+            if volumes == 1 and len(start) == len(duration) > 1:
+                summed = self.frames(start, duration)  # a static image lists those of its sum
+                return Frames(summed.start[0], summed.end[-1] - summed.start[0], summed.half_life)
             if not volumes == len(start) == len(duration):
                 raise InputError(
                     f"the image has {volumes} volumes, FrameTimesStart has {len(start)} values "
@@ -156,7 +172,7 @@ class Sidecar:
 
     def frames(self, start: Array, duration: Array) -> Frames:
         """Frames from times in seconds on this sidecar's clock."""
-        _require_seconds(start, duration)
+        _require_seconds(start, duration, self.half_life)
         frames = Frames((start - self.injection) / 60, duration / 60, self.half_life)
         if frames.half_life and frames.start[0] > 20 * frames.half_life:
             raise InputError(
@@ -173,10 +189,7 @@ class Sidecar:
         `absolute` activity does.
         """
         with self.blamed():
-            corrected = str(self.fields.get("ImageDecayCorrected", True)).lower()
-            if corrected not in ("true", "false", "1", "0"):
-                raise InputError(f"ImageDecayCorrected must be true or false, not {corrected!r}.")
-            if corrected in ("false", "0"):
+            if not self.is_decay_corrected:
                 decay = self._decay_constant("the scan is not decay-corrected")
                 within = decay * frames.duration
                 return np.asarray(np.exp(decay * frames.start) * within / -np.expm1(-within))
@@ -208,7 +221,7 @@ def _unit(about: object) -> str | None:
     return unit if isinstance(unit, str) and unit.lower() not in ("", "n/a") else None
 
 
-def _require_seconds(start: Array, duration: Array) -> None:
+def _require_seconds(start: Array, duration: Array, half_life: float | None) -> None:
     """Refuse times that make sense only in another unit."""
     if not len(start):
         return
@@ -218,8 +231,18 @@ def _require_seconds(start: Array, duration: Array) -> None:
             f"the frames would take {span / 3600:.0f} hours: their times look like milliseconds. "
             "Give them in seconds."
         )
-    if len(start) > 1 and 0 < duration.min() <= 2 and span <= (150 if duration.min() >= 1 else 240):
+    if len(start) > 1 and duration.min() > 0 and _are_minutes(span, duration.min(), half_life):
+        doubt = "" if half_life else " If it is a short water scan, set TracerRadionuclide to O15."
         raise InputError(
             f"the whole scan would take {span:g} s, with frames of {duration.min():.2g} s: their "
-            "times look like minutes. Give them in seconds."
+            f"times look like minutes. Give them in seconds.{doubt}"
         )
+
+
+def _are_minutes(span: float, shortest_frame: float, half_life: float | None) -> bool:
+    """Whether a scan is too short if these are seconds, and not too long if they are minutes."""
+    if span < _SHORTEST_SCAN:
+        return True
+    if half_life and span > _MOST_HALF_LIVES * half_life:
+        return False
+    return shortest_frame <= 2 and span <= (150 if shortest_frame >= 1 else 240)

@@ -7,15 +7,28 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
+from gpukin.core.frames import Frames
 from gpukin.models.model import Design, Model, ScanFacts, setting
 from gpukin.models.reference import ReferenceModel
 from gpukin.solvers.linear import Linear
 
 
 def _whole_of_late_scan(kind: type[Model], scan: ScanFacts, arguments: Mapping[str, Any]) -> None:
-    """A late scan is averaged whole. A mean that included the uptake would mean nothing."""
-    if scan.frames.has_uptake:
-        raise InputError(f"{kind.label} of a dynamic scan needs --window START:END, in minutes.")
+    """A late or static scan is averaged whole. A mean that included the uptake means nothing."""
+    if scan.frames.has_uptake and len(scan.frames) > 1:
+        raise InputError(
+            f"{kind.label} of a dynamic scan needs --window START:END, in minutes. If this is a "
+            "late scan that is timed from its own start, set InjectionStart in its sidecar."
+        )
+
+
+def require_dynamic(kind: type[Model], frames: Frames) -> None:
+    """Refuse a static scan, unless the model is an uptake ratio."""
+    if len(frames) == 1 and not issubclass(kind, SUVR):
+        raise InputError(
+            f"it is a static scan, of one frame, and {kind.label} needs a dynamic one. Use suvr, "
+            "or give all the scan's frames."
+        )
 
 
 class SUVR(ReferenceModel):

@@ -1,5 +1,155 @@
 """Checks that a scan's curves agree with their timing and with each other."""
 
-from gpukin.scan.checks.check import ModelCheck, ScanCheck
+from collections.abc import Callable, Iterable
 
-CURVE_CHECKS: list[ScanCheck | ModelCheck] = []
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.errors import InputError
+from gpukin.models.model import Model
+from gpukin.models.suvr import SUVR
+from gpukin.scan.checks import frame_order
+from gpukin.scan.checks.check import Fault, ModelCheck, ScanCheck
+from gpukin.scan.checks.jumps import Jump, find_jumps
+from gpukin.scan.checks.tissue import Tissue, median
+from gpukin.scan.contents import Scan
+from gpukin.scan.references import ByMask, ByName
+
+_DISORDERS = (
+    frame_order.misplaced_start,
+    frame_order.shuffled,
+    frame_order.fades_out,
+    frame_order.ends_with_uptake,
+)
+_SHIFTS = (frame_order.early_uptake, frame_order.no_uptake)
+_HARMLESS = 0.05  # the change of a frame, or of an outcome, below which a jump is let pass
+_REFITTED = 12  # regions, to see how far a jump moves the outcome
+_LISTED = 3  # jumps in the evidence
+
+
+def averages_all(scan: Scan, kind: type[Model]) -> bool:
+    """Whether the model is a mean over every frame, to which the clock makes no difference."""
+    return issubclass(kind, SUVR) and len(scan.frames) == len(scan.all_frames)
+
+
+def disorder_of(tissue: Tissue) -> Fault | None:
+    """Frames that are not in the order of their times."""
+    remedy = "Put the volumes or rows in the order of their frame times."
+    return _first_shown(_DISORDERS, tissue, remedy)
+
+
+def shift_of(tissue: Tissue) -> Fault | None:
+    """Frames that are timed from another moment than the injection."""
+    remedy = (
+        "Check the order of the frames, and give their times and InjectionStart in seconds from "
+        "the same TimeZero. InjectionStart is negative if the injection came before that."
+    )
+    return _first_shown(_SHIFTS, tissue, remedy)
+
+
+def _first_shown(
+    signs: Iterable[Callable[[Tissue], str | None]], tissue: Tissue, remedy: str
+) -> Fault | None:
+    if len(tissue.frames) < 3:
+        return None
+    return next((Fault(evidence, remedy) for sign in signs if (evidence := sign(tissue))), None)
+
+
+def _timing_fault(scan: Scan, kind: type[Model]) -> Fault | None:
+    ignores_clock = averages_all(scan, kind)
+    ignores_order = ignores_clock and np.allclose(scan.frames.duration, scan.frames.duration[0])
+    tissue = None if ignores_order else Tissue.of_whole(scan)
+    if tissue is None:
+        return None
+    return disorder_of(tissue) or (None if ignores_clock else shift_of(tissue))
+
+
+def _jump_fault(scan: Scan, model: Model) -> Fault | None:
+    tissue = Tissue.of(scan)
+    jumps = find_jumps(tissue) if tissue else []
+    jumps = [jump for jump in jumps if not _spares_reference(scan, jump)]
+    if not (tissue and jumps and _spoils(scan, model, tissue, jumps)):
+        return None
+    evidence = " ".join(_described(scan, jump) for jump in jumps[:_LISTED])
+    if any(jump.lasting for jump in jumps):
+        remedy = (
+            "Check the frames' scale factors, units and decay correction, and correct the scan; "
+            "or fit only the frames before the step, with --window."
+        )
+    else:
+        remedy = (
+            "Reconstruct those frames again, or give them a weight of 0 with --weights. If they "
+            "have one already, the model still integrates them: fill them in from their neighbours."
+        )
+    return Fault(evidence, remedy)
+
+
+def _spares_reference(scan: Scan, jump: Jump) -> bool:
+    """A fall that leaves out the scan's own reference region is a displacement of the tracer."""
+    if not (scan.reference and isinstance(scan.reference.region, ByName | ByMask)):
+        return False
+    return jump.factor < 1 and not _shows(scan.reference.values, jump)
+
+
+def _spoils(scan: Scan, model: Model, tissue: Tissue, jumps: list[Jump]) -> bool:
+    """A jump spoils any fit of its frames. In an integral or a ratio, it may do little harm."""
+    change = np.abs(_undone(scan, jumps, tissue.mean) - tissue.mean)
+    is_fitted = model.weights[change > _HARMLESS * np.abs(tissue.mean)] > 0
+    if is_fitted.any() and not isinstance(model, SUVR):
+        return True
+    try:
+        if scan.voxels:
+            curves = scan.high_binding[None]
+        else:
+            curves = scan.curves[:: len(scan.curves) // _REFITTED + 1]
+        mended = model
+        if scan.reference and not model.needs_blood:
+            reference = scan.reference.values
+            shared = [jump for jump in jumps if _shows(reference, jump)]
+            mended = model.changed(reference=_undone(scan, shared, reference))
+        found = _outcome(model, curves)
+        sound = _outcome(mended, _undone(scan, jumps, curves))
+    except InputError:
+        return True
+    with np.errstate(all="ignore"):
+        moved = np.abs(found / sound - 1)[np.isfinite(sound)]
+    return bool(moved.size and not median(moved) <= _HARMLESS)
+
+
+def _undone(scan: Scan, jumps: list[Jump], curves: Array) -> Array:
+    for jump in jumps:
+        curves = jump.undone(scan.frames, curves)
+    return curves
+
+
+def _shows(curve: Array, jump: Jump) -> bool:
+    """Whether a curve has the jump too. A reference from another file may not."""
+    before, after = curve[jump.frames.start - 1 : jump.frames.start + 1]
+    return not jump.lasting or bool(abs(after - jump.factor * before) < abs(after - before))
+
+
+def _outcome(model: Model, curves: Array) -> Array:
+    """The main result, with a binding potential as a ratio so that 0 is no special case."""
+    name = next(iter(model.results))
+    return np.asarray(model.fit(curves, backend="numpy")[name] + (name == "BPND"))
+
+
+def _described(scan: Scan, jump: Jump) -> str:
+    first, last = (scan.window.start + frame + 1 for frame in (jump.frames[0], jump.frames[-1]))
+    if jump.lasting:
+        where = f"From frame {first} on"
+    else:
+        where = f"In frame {first}" if first == last else f"In frames {first} to {last}"
+    start = scan.frames.start[jump.frames.start]
+    curves = "the whole image" if scan.voxels else "every region"
+    verb = "jumps" if jump.factor > 1 else "drops"
+    return (
+        f"{where}, at {start:.3g} min, {curves} {verb} at once to "
+        f"{max(jump.factor, 0):.0%} of what the frames nearby imply."
+    )
+
+
+CURVE_CHECKS: list[ScanCheck | ModelCheck] = [
+    ScanCheck("timing", _timing_fault),
+    ModelCheck("jump", _jump_fault),
+]

@@ -1,0 +1,203 @@
+"""The ways in which a scan's curves can contradict its frame times. Each gives its evidence."""
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.scan.checks.tissue import FIRST_PASS, Tissue, departures, median
+
+_AT_INJECTION = 5 / 60  # minutes: a frame that starts by then has seen the tracer arrive
+_BEFORE_UPTAKE = 0.75  # minutes: a frame that ends by then cannot hold a whole uptake
+_ONSET = 20 / 60  # minutes: frames that end by then are averaged, against noise
+_EMPTY = 0.05  # of the usual activity
+_FADED = 0.1  # of the most activity in the last few frames
+_FADING_FRAMES = 8
+_SIGNIFICANT = 8  # standard deviations of a frame's noise
+
+# A late curve changes slowly. These rates are logarithms, and allow for a rapid washout.
+_SLOW_PER_MINUTE = 0.03
+_SLOW_PER_FRAME = 0.15
+_STEADY_FOR = 12  # minutes over which that rate is measured
+# How near to the later trend a first frame must lie, as a share, to show no uptake.
+_NEAR = 0.2
+_VERY_NEAR = 0.025
+_NOISIEST = 0.04  # more noise than this hides the uptake within a long frame
+_AGREEING = 0.85  # the share of curves that must start as the mean does
+_RISEN = 2.5  # a curve that grows by this factor within the first pass has started from nothing
+
+_ROUGH = 0.05  # the median departure of shuffled frames; in real scans it is about 0.01
+_CHANCE = 3  # how far what two noisy curves share can exceed what they do not
+_FEWEST_TURNS = 0.4  # the share of frames at which a curve turns; two in three do by chance
+_FEWEST_FRAMES = 10  # from which roughness is judged
+
+
+def starts_from_nothing(tissue: Tissue) -> bool:
+    """Whether the curves show the tracer's arrival."""
+    early = tissue.mean[tissue.frames.start < FIRST_PASS]
+    return bool(early.size and early.max() > _RISEN * early[0])
+
+
+def shuffled(tissue: Tissue) -> str | None:
+    """The curves zigzag together, by far more than their separate noise explains."""
+    settled = _settled(tissue)
+    if len(tissue.curves) < 2:
+        return None
+    for part in (settled, *np.array_split(settled, 2)):
+        if len(part) < _FEWEST_FRAMES or (roughness := _roughness(tissue, part)) < _ROUGH:
+            continue
+        each = departures(tissue.frames, tissue.curves)[:, part]
+        shared = each.mean(axis=0)
+        own = each - np.outer(each @ shared / (shared @ shared), shared)
+        # The fewer the frames and the curves, the more easily noise agrees by chance.
+        by_chance = _CHANCE * max(1, 2 * _FEWEST_FRAMES / len(part)) / (len(each) - 1)
+        if median(np.abs(shared)) > (1 + by_chance) * median(np.abs(own).ravel()):
+            return (
+                f"The curves zigzag together, by {roughness:.0%} in a typical frame, which their "
+                "noise does not explain. The frames seem to be shuffled."
+            )
+    return None
+
+
+def misplaced_start(tissue: Tissue) -> str | None:
+    """The empty frame that belongs at the injection is elsewhere, and a full one is there."""
+    frames, mean = tissue.frames, tissue.mean
+    usual = median(mean)
+    if frames.end[0] > _BEFORE_UPTAKE or mean[0] < 3 * _EMPTY * usual:
+        return None
+    emptiest = int(mean.argmin())
+    if abs(mean[emptiest]) > _EMPTY * usual or frames.start[emptiest] < _BEFORE_UPTAKE:
+        return None
+    is_last = emptiest > 0.9 * (len(mean) - 1) - 1
+    starts_level = abs(mean[1] / mean[0] - 1) < 0.25
+    if is_last and starts_level and usual > 3 * tissue.noise(mean, emptiest)[0]:
+        order = "in reverse order"
+    elif _roughness(tissue, _settled(tissue)) > 2 * _ROUGH and _is_positive(tissue):
+        order = "shuffled"
+    else:
+        return None
+    return (
+        f"No curve starts from nothing: the first frame holds {mean[0] / mean.max():.0%} of the "
+        f"peak, while the frame at {frames.start[emptiest]:.3g} min is empty. The frames seem to "
+        f"be {order}."
+    )
+
+
+def fades_out(tissue: Tissue) -> str | None:
+    """The curves end as a scan begins. This shows a reversal where the first frames are unseen."""
+    last = tissue.mean[-_FADING_FRAMES:]
+    count = int(np.argmin(last > _FADED * last.max()))  # before the first that has faded
+    if starts_from_nothing(tissue) or count < 3 or np.any(last[count:] > _FADED * last.max()):
+        return None
+    earlier_fall, later_fall = 1 - last[count - 2 : count] / last[count - 3 : count - 1]
+    if not (later_fall > earlier_fall > _FADED and later_fall > 3 * _FADED):
+        return None
+    if (
+        last[count - 3] - last[-1]
+        < _SIGNIFICANT * tissue.noise(tissue.mean, len(tissue.mean) - 1)[0]
+    ):
+        return None
+    return (
+        "The curves fall ever faster to nothing in the last frames, as they should rise in the "
+        "first. The frames seem to be in reverse order."
+    )
+
+
+def early_uptake(tissue: Tissue) -> str | None:
+    """The tracer is taken up before it is injected. What is left of an earlier one is level."""
+    before = np.flatnonzero(tissue.frames.end <= 0)
+    if len(before) < 2:
+        return None
+    mean, last = tissue.mean, int(before[-1])
+    noise, _ = tissue.noise(mean, last)
+    if mean[last] - mean[0] < max(mean.max() / 5, abs(mean[0]), _SIGNIFICANT * float(noise)):
+        return None
+    return (
+        f"The curves rise to {mean[last] / mean.max():.0%} of their peak before the injection, "
+        f"which is timed {-60 * tissue.frames.start[0]:.0f} s after the first frame starts."
+    )
+
+
+def no_uptake(tissue: Tissue) -> str | None:
+    """The first frame is timed at the injection, but lies on the slow trend of those after it."""
+    frames = tissue.frames
+    first = int(np.argmax(frames.end > 0))
+    if width := int(np.sum(frames.end[first:] <= _ONSET)):
+        onset, trend = slice(first, first + width), slice(first + width, first + 3 * width)
+        fastest = _SLOW_PER_FRAME / (width * frames.duration[first])
+        is_late = _continues_trend(tissue, onset, trend, fastest, _NEAR)
+    else:
+        # In a longer frame, the bolus's blood can make up for the uptake that is still to come.
+        stop = max(int(np.sum(frames.end <= _STEADY_FOR)), first + 3)
+        onset, trend = slice(first, first + 1), slice(first + 1, stop)
+        is_late = _continues_trend(tissue, onset, trend, _SLOW_PER_MINUTE, _VERY_NEAR)
+    if not is_late:
+        return None
+    share = tissue.mean[onset].mean() / tissue.mean[trend].mean()
+    return (
+        f"No curve starts from nothing: the frame that is timed at the injection holds {share:.0%} "
+        "of the activity that follows it, and no uptake is seen. The scan seems to have begun "
+        "later than its times say."
+    )
+
+
+def ends_with_uptake(tissue: Tissue) -> str | None:
+    """The curves begin slowly and end with a plunge. This shows the reversal of long frames."""
+    third_last, second_last, last = tissue.mean[-3:]
+    if not 0 < last < (1 - _NEAR) * min(second_last, second_last**2 / max(third_last, last)):
+        return None
+    fastest = _SLOW_PER_FRAME / tissue.frames.duration[1]
+    if not _continues_trend(tissue, slice(0, 1), slice(1, 3), fastest, _VERY_NEAR):
+        return None
+    return (
+        "No curve starts from nothing, and all plunge in the last frame. The frames seem to be in "
+        "reverse order."
+    )
+
+
+def _continues_trend(
+    tissue: Tissue, onset: slice, trend: slice, fastest: float, near: float
+) -> bool:
+    """Whether frames at the injection lie on the exponential that the next ones follow.
+
+    It may change by `fastest` per minute, and they may leave it by the share `near`.
+    """
+    frames = tissue.frames
+    if frames.start[onset.start] > _AT_INJECTION or trend.stop > len(frames):
+        return False
+    if starts_from_nothing(tissue) or tissue.mean[trend].min() <= 0:
+        return False
+    curves = np.vstack([tissue.mean, tissue.curves])
+    curves = curves[curves[:, trend].min(axis=1) > 0]
+    time = frames.mid[trend] - frames.mid[onset].mean()
+    line = np.linalg.pinv(np.column_stack([np.ones_like(time), time]))
+    start, rate = line @ np.log(curves[:, trend]).T
+    expected = np.exp(start)
+    off_trend = np.abs(curves[:, onset].mean(axis=1) / expected - 1)
+    if abs(rate[0]) > fastest or off_trend[0] > near + _NOISIEST:
+        return False
+    # The first frame is on trial, so it cannot testify to the noise unless no other frame can.
+    ignored = range(trend.start, trend.start) if len(frames) > 3 else None
+    noise = tissue.noise(curves, trend.start, ignored)[0] / expected
+    noise *= np.sqrt(1 / (onset.stop - onset.start) + line[0] @ line[0])
+    if noise[0] > max(near, _NOISIEST) or off_trend[0] > near + noise[0]:
+        return False
+    return bool(np.mean(off_trend < near + 2 * noise) >= _AGREEING)
+
+
+def _settled(tissue: Tissue) -> Array:
+    """The inner frames that follow the bolus. In a short scan, they are the later two thirds."""
+    frames = tissue.frames
+    return np.flatnonzero(frames.start[1:-1] >= min(FIRST_PASS / 2, frames.end[-1] / 3))
+
+
+def _roughness(tissue: Tissue, inner: Array) -> float:
+    """How far some inner frames typically lie off their neighbours' line, as a share."""
+    changes, usual = np.diff(tissue.mean), median(np.abs(tissue.mean))
+    turns = np.sum(changes[inner] * changes[inner + 1] < 0)
+    if turns <= _FEWEST_TURNS * len(inner) or not usual:
+        return 0  # a bend is no zigzag
+    return float(median(np.abs(departures(tissue.frames, tissue.mean))[inner]) / usual)
+
+
+def _is_positive(tissue: Tissue) -> bool:
+    """Noise that can empty one frame takes others below zero, but shuffling does not."""
+    return bool(tissue.mean.min() > -_EMPTY / 5 * median(tissue.mean))
