@@ -129,8 +129,8 @@ def test_a_dropout_passes_once_it_has_no_weight(tmp_path, frames):
 
 
 def test_a_dropout_before_tstar_counts_by_its_effect(tmp_path):
-    fit("logan", table(tmp_path, scaled(9, 0)), tstar=30)
-    stopped("jump", "logan", table(tmp_path, scaled([17, 18], 0)), tstar=30)
+    fit("logan", table(tmp_path, scaled(9, 0.3)), tstar=30)
+    stopped("jump", "logan", table(tmp_path, scaled([17, 18], 0.1)), tstar=30)
 
 
 def test_a_displacement_is_no_jump(tmp_path):

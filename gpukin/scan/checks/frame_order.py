@@ -6,7 +6,7 @@ from gpukin.core.arrays import Array
 from gpukin.scan.checks.tissue import FIRST_PASS, Tissue, departures, median
 
 _AT_INJECTION = 5 / 60  # minutes: a frame that starts by then has seen the tracer arrive
-_BEFORE_UPTAKE = 0.75  # minutes: a frame that ends by then cannot hold a whole uptake
+_BEFORE_UPTAKE = 0.9  # minutes: a frame that ends by then cannot hold a whole uptake
 _ONSET = 20 / 60  # minutes: frames that end by then are averaged, against noise
 _EMPTY = 0.05  # of the usual activity
 _FADED = 0.1  # of the most activity in the last few frames
@@ -25,7 +25,7 @@ _AGREEING = 0.85  # the share of curves that must start as the mean does
 _RISEN = 2.5  # a curve that grows by this factor within the first pass has started from nothing
 
 _ROUGH = 0.05  # the median departure of shuffled frames; in real scans it is about 0.01
-_CHANCE = 3  # how far what two noisy curves share can exceed what they do not
+_CHANCE = 5  # how far what two noisy curves share can exceed what they do not
 _FEWEST_TURNS = 0.4  # the share of frames at which a curve turns; two in three do by chance
 _FEWEST_FRAMES = 10  # from which roughness is judged
 
@@ -44,12 +44,7 @@ def shuffled(tissue: Tissue) -> str | None:
     for part in (settled, *np.array_split(settled, 2)):
         if len(part) < _FEWEST_FRAMES or (roughness := _roughness(tissue, part)) < _ROUGH:
             continue
-        each = departures(tissue.frames, tissue.curves)[:, part]
-        shared = each.mean(axis=0)
-        own = each - np.outer(each @ shared / (shared @ shared), shared)
-        # The fewer the frames and the curves, the more easily noise agrees by chance.
-        by_chance = _CHANCE * max(1, 2 * _FEWEST_FRAMES / len(part)) / (len(each) - 1)
-        if median(np.abs(shared)) > (1 + by_chance) * median(np.abs(own).ravel()):
+        if _is_shared(departures(tissue.frames, tissue.curves)[:, part]):
             return (
                 f"The curves zigzag together, by {roughness:.0%} in a typical frame, which their "
                 "noise does not explain. The frames seem to be shuffled."
@@ -63,12 +58,12 @@ def misplaced_start(tissue: Tissue) -> str | None:
     usual = median(mean)
     if frames.end[0] > _BEFORE_UPTAKE or mean[0] < 3 * _EMPTY * usual:
         return None
-    emptiest = int(mean.argmin())
-    if abs(mean[emptiest]) > _EMPTY * usual or frames.start[emptiest] < _BEFORE_UPTAKE:
+    emptiest = int(np.where(frames.start < _BEFORE_UPTAKE, np.inf, mean).argmin())
+    if abs(mean[emptiest]) > _EMPTY * usual:
         return None
     is_last = emptiest > 0.9 * (len(mean) - 1) - 1
     starts_level = abs(mean[1] / mean[0] - 1) < 0.25
-    if is_last and starts_level and usual > 3 * tissue.noise(mean, emptiest)[0]:
+    if is_last and starts_level and usual > 3 * tissue.noise(mean, len(mean) // 2)[0]:
         order = "in reverse order"
     elif _roughness(tissue, _settled(tissue)) > 2 * _ROUGH and _is_positive(tissue):
         order = "shuffled"
@@ -196,6 +191,22 @@ def _roughness(tissue: Tissue, inner: Array) -> float:
     if turns <= _FEWEST_TURNS * len(inner) or not usual:
         return 0  # a bend is no zigzag
     return float(median(np.abs(departures(tissue.frames, tissue.mean))[inner]) / usual)
+
+
+def _is_shared(zigzags: Array) -> bool:
+    """Whether the curves' departures, of shape (curves, frames), are mostly one and the same."""
+    count, frames = zigzags.shape
+    sizes = median(np.abs(zigzags))
+    zigzags = zigzags / np.where(sizes > 0, sizes, np.inf)[:, None]
+    shared = zigzags.mean(axis=0)
+    if not shared.any():
+        return False
+    own = zigzags - np.outer(zigzags @ shared / (shared @ shared), shared)
+    # Regions of unlike kinetics are shuffled into unlike zigzags, so the closest third must do.
+    closest = np.sort(median(np.abs(own)))[(count - 1) // 3]
+    # The fewer the frames and the curves, the more easily noise agrees by chance.
+    by_chance = _CHANCE * max(1, 2 * _FEWEST_FRAMES / frames) / (count - 1)
+    return bool(median(np.abs(shared)) > (1 + by_chance) * closest)
 
 
 def _is_positive(tissue: Tissue) -> bool:
