@@ -4,18 +4,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from gpukin.api.fit_options import ModelOptions
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
-from gpukin.core.options import Option, read_options
+from gpukin.core.options import Option, paths_in, read_options
 from gpukin.core.progress import Stage
+from gpukin.io.earlier import Claim, Origin
+from gpukin.io.names import ResultNames
 from gpukin.io.nifti import Image
 from gpukin.io.volumes import require_same_grid
 from gpukin.scan.contents import Scan
 from gpukin.scan.load_options import LoadOptions
-from gpukin.scan.loading import read_scan, reread_scan, sources_of
+from gpukin.scan.loading import read_scan, read_small_files, reread_scan, sources_of
 from gpukin.scan.references import ByMask, ByName
-from gpukin.scan.runs import Source
+from gpukin.scan.runs import Source, joined_frames
 
 
 def read_keywords(
@@ -34,12 +38,28 @@ def scan_for(
 
     `given` is a Scan, a list of Sources, or what `load_scan` takes.
     """
-    loading = LoadOptions.among(options)
+    loading, regions = LoadOptions.among(options), options.named_regions
     if isinstance(given, Scan):
-        scan = reread_scan(given, loading, options.regions, stage, selection)
+        scan = reread_scan(given, loading, regions, stage, selection)
     else:
-        scan = read_scan(_sources(given, loading), loading, options.regions, stage, selection)
+        scan = read_scan(_sources(given, loading), loading, regions, stage, selection)
+    weights = options.weights_for(scan.all_frames)
+    if isinstance(weights, np.ndarray) and not weights.all():
+        scan = scan.with_unweighted(weights == 0)
+    elif scan.unweighted:
+        scan = replace(scan, unweighted=())
     return options.with_regions(scan)
+
+
+def check_small_files(given: Any, options: ModelOptions) -> None:
+    """Refuse what `scan_for` would, as far as that shows without reading any voxels."""
+    if isinstance(given, Scan):
+        frames = given.all_frames
+    else:
+        loading = LoadOptions.among(options)
+        runs, *_ = read_small_files(_sources(given, loading), loading, options.named_regions)
+        frames = joined_frames(runs)
+    options.weights_for(frames)
 
 
 def rest_for(scan: Scan, options: ModelOptions, stage: Stage) -> Scan | None:
@@ -61,3 +81,14 @@ def _sources(given: Any, options: LoadOptions) -> Sequence[Source]:
     if isinstance(given, list) and given and isinstance(given[0], Source):
         return given
     return sources_of(given, options)
+
+
+def claim_of(scan: Scan, names: ResultNames, options: ModelOptions) -> Claim:
+    """The names that a scan's results may take in a folder, and what shows that they are its."""
+    contents = scan.runs[0].contents
+    if isinstance(contents, Image) and not contents.has_file:
+        origin = Origin(scan.path.name, None, contents.nifti.dataobj)
+    else:
+        origin = Origin(scan.path.name, scan.path, scan.curves)
+    inputs = list(paths_in([options, scan.options]))
+    return Claim(names.every(of_image=scan.voxels is not None), origin, inputs)
