@@ -223,7 +223,7 @@ def _unit(about: object) -> str | None:
 
 def _require_seconds(start: Array, duration: Array, half_life: float | None) -> None:
     """Refuse times that make sense only in another unit."""
-    if not len(start):
+    if not len(start) or len(start) != len(duration):
         return
     span = start.max() - start.min() + duration[-1]
     if max(duration.max(), span) > 2 * MAX_ACQUISITION * 60 and duration[0] >= 1000:

@@ -128,9 +128,38 @@ def test_a_dropout_passes_once_it_has_no_weight(tmp_path, frames):
     np.testing.assert_allclose(volumes, [2 / 3, 4 / 3, 8 / 3], rtol=0.01)
 
 
+@pytest.mark.parametrize(("model", "options"), [("logan", {"tstar": 30}), ("srtm2", {})])
+def test_a_dropout_without_weight_is_bridged_in_integrals(tmp_path, model, options):
+    right = fit(model, table(tmp_path), **options)
+    found = fit(model, table(tmp_path, scaled(22, 0)), weights=without(22), **options)
+    np.testing.assert_allclose(found, right, atol=0.01)
+
+
+def test_a_dropout_without_weight_in_an_image(study):
+    study.activity[..., 17] = 0
+    save_image(study.pet, study.activity)
+    assert "In frame 18" in study.refused("--k2prime", 0.15)
+    weights = save_table(study.folder / "weights.tsv", {"weight": without(17)})
+    np.testing.assert_allclose(study.fit("--weights", weights), study.bpnd, atol=0.03)
+    assert "bridged by lines: 18" in study.said
+
+
+def test_a_table_that_keeps_only_some_frames_is_checked_too(tmp_path):
+    source = table(tmp_path, DecayCorrectionFactor=FACTORS, ImageDecayCorrectionTime=2222)
+    save_tacs(source, FRAMES[:30], {"Cortex": CURVES[1, :30]})
+    stopped("sidecar", "1tc", source)
+
+
 def test_a_dropout_before_tstar_counts_by_its_effect(tmp_path):
     fit("logan", table(tmp_path, scaled(9, 0.3)), tstar=30)
     stopped("jump", "logan", table(tmp_path, scaled([17, 18], 0.1)), tstar=30)
+
+
+@pytest.mark.parametrize("factor", [0, 0.5])
+def test_a_late_scan_whose_first_frame_drops_out(tmp_path, factor):
+    source = table(tmp_path, scaled(21, factor)[:, 21:], FRAMES[21:])
+    assert "From frame 2 on" in stopped("jump", "patlak", source, tstar=30)
+    fit("patlak", source, tstar=30, weights=without(21)[21:])
 
 
 def test_a_displacement_is_no_jump(tmp_path):
@@ -166,7 +195,7 @@ def test_real_curves_pass(data):
     for path in [*data.rglob("*_tacs.tsv"), *(data / name for name in others)]:
         scan = load_scan(path)
         tissue = Tissue.of(scan)
-        assert not (disorder_of(tissue) or shift_of(tissue) or find_jumps(tissue)), path
+        assert not any(check(tissue) for check in (disorder_of, shift_of, find_jumps)), path
 
 
 @pytest.mark.parametrize(
@@ -240,7 +269,8 @@ def test_real_sidecars(data, tmp_path):
         source = save_tacs(tmp_path / "one.tsv", frames, rising, shift=sidecar.injection)
         examination = Examination(load_scan(source, sidecar=path), ["sidecar"])
         examination.before_building(MODELS["logan"])
-        refusals |= {path.parent.name: fault.evidence for fault in examination.accepted.values()}
+        if examination.accepted:
+            refusals[path.parent.name] = examination.accepted["sidecar"].evidence
     assert list(refusals) == ["ds004230"]
     assert "ImageDecayCorrectionTime is 4444 s, but DecayCorrectionFactor" in refusals["ds004230"]
 

@@ -56,16 +56,20 @@ def misplaced_start(tissue: Tissue) -> str | None:
     """The empty frame that belongs at the injection is elsewhere, and a full one is there."""
     frames, mean = tissue.frames, tissue.mean
     usual = median(mean)
-    if frames.end[0] > _BEFORE_UPTAKE or mean[0] < 3 * _EMPTY * usual:
+    if not frames.has_uptake or not 0 < 3 * _EMPTY * usual < mean[0]:
         return None
     emptiest = int(np.where(frames.start < _BEFORE_UPTAKE, np.inf, mean).argmin())
     if abs(mean[emptiest]) > _EMPTY * usual:
         return None
+    # A first frame that ends later may be full, and the empty one a dropout, which is abrupt.
+    is_gradual = _EMPTY * usual < mean[emptiest - 1] < usual / 3
+    if frames.end[0] > _BEFORE_UPTAKE and not is_gradual:
+        return None
     is_last = emptiest > 0.9 * (len(mean) - 1) - 1
-    starts_level = abs(mean[1] / mean[0] - 1) < 0.25
+    starts_level = abs(mean[1] / mean[0] - 1) < _NEAR
     if is_last and starts_level and usual > 3 * tissue.noise(mean, len(mean) // 2)[0]:
         order = "in reverse order"
-    elif _roughness(tissue, _settled(tissue)) > 2 * _ROUGH and _is_positive(tissue):
+    elif frames.end[0] <= _BEFORE_UPTAKE and _is_jumbled(tissue):
         order = "shuffled"
     else:
         return None
@@ -209,6 +213,7 @@ def _is_shared(zigzags: Array) -> bool:
     return bool(median(np.abs(shared)) > (1 + by_chance) * closest)
 
 
-def _is_positive(tissue: Tissue) -> bool:
-    """Noise that can empty one frame takes others below zero, but shuffling does not."""
-    return bool(tissue.mean.min() > -_EMPTY / 5 * median(tissue.mean))
+def _is_jumbled(tissue: Tissue) -> bool:
+    """Very rough, yet never negative. Noise that empties one frame takes others below zero."""
+    is_positive = tissue.mean.min() > -_EMPTY / 5 * median(tissue.mean)
+    return bool(is_positive and _roughness(tissue, _settled(tissue)) > 2 * _ROUGH)

@@ -1,6 +1,6 @@
 """Find the steps and dropouts that all of a scan's curves share."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +24,7 @@ _GROSS = 1.5
 _DISSENTING = 0.05
 _DISSENTING_IF_GROSS = 0.2
 _EMPTY = 0.02  # of the frame before: what is left cannot be scaled back
+_NOTHING = 1e-9  # of the peak: it stands for 0 in a ratio
 _BRIEF = 1.5  # the most that the time since injection grows during a spike
 _LONGEST_OUTLIER = 3  # frames: a longer one is found as two steps
 _BLOCKS = (1, 4, 16)  # frames that are averaged, so that a step shows among short, noisy ones
@@ -45,21 +46,21 @@ class Jump:
     factor: float
     lasting: bool
 
-    def undone(self, timing: Frames, curves: Array) -> Array:
-        """The curves, of shape (..., frames), roughly as they would be without it."""
-        first, stop = self.frames.start, self.frames.stop
-        curves = curves.astype(float)
-        if not self.lasting:
-            mid = timing.mid
+
+def undone(jumps: Iterable[Jump], frames: Frames, curves: Array) -> Array:
+    """A copy of curves, of shape (..., frames), roughly as they would be without the jumps."""
+    curves, mid = curves.copy(order="K"), frames.mid
+    for jump in jumps:
+        first, stop = jump.frames.start, jump.frames.stop
+        before, changed = curves[..., first - 1, None], curves[..., first:stop]
+        if not jump.lasting:
             share = (mid[first:stop] - mid[first - 1]) / (mid[stop] - mid[first - 1])
-            before, after = curves[..., first - 1, None], curves[..., stop, None]
-            curves[..., first:stop] = before + share * (after - before)
-        elif self.factor > _EMPTY:
-            curves[..., first:stop] /= self.factor
+            changed[:] = before + share * (curves[..., stop, None] - before)
+        elif jump.factor > _EMPTY:
+            changed /= jump.factor
         else:
-            before, later = curves[..., first - 1, None], curves[..., first:stop]
-            curves[..., first:stop] = np.where(later < _EMPTY * before, before, later)
-        return curves
+            changed[:] = np.where(changed < _EMPTY * before, before, changed)
+    return curves
 
 
 @dataclass(frozen=True)
@@ -85,7 +86,7 @@ def find_jumps(tissue: Tissue) -> list[Jump]:
         if jump is None:
             break
         jumps.append(jump)
-        tissue = Tissue(tissue.frames, jump.undone(tissue.frames, tissue.curves))
+        tissue = Tissue(tissue.frames, undone([jump], tissue.frames, tissue.curves))
     return sorted(jumps, key=lambda jump: jump.frames.start)
 
 
@@ -145,14 +146,16 @@ def _steps(tissue: Tissue, width: int) -> Iterator[_Suspect]:
     steepest = np.fmax(np.fmax(np.abs(before), np.abs(after)), np.abs(earlier) * is_early)
     gap = np.maximum(start, FIRST_PASS) / np.maximum(end_before, FIRST_PASS)
     rebound = np.nan_to_num(np.abs(after - before)) / reach  # the edge of a spike is no step
-    least = np.fmax(np.log(_LEAST_STEP) + rebound, steepest) + _GAP_POWER * np.log(gap)
+    least = np.fmax(np.log(_LEAST_STEP) + rebound, steepest)
+    least = np.where(is_early, least, least.clip(max=-np.log(_EMPTY))) + _GAP_POWER * np.log(gap)
     is_arrival = is_early & (excess > 0) & (level[:-width] < _ARRIVED * level.max())
     lacks_history = np.isnan(earlier) & (frames.start[0] < FIRST_PASS)
-    possible = (np.abs(excess) > least) & (level[:-width] > 0) & ~is_arrival & ~lacks_history
+    possible = (np.abs(excess) > least) & ~is_arrival & ~lacks_history
+    possible &= (level[:-width] > 0) | (level[width:] > 0)
     for i in _largest(tissue, np.abs(excess), possible, width):
         first = i + width
         expected = np.exp(np.nanmean([before[i], after[i]]))
-        factor = level[first] / level[i] / expected
+        factor = level[first] / expected / max(level[i], _NOTHING * abs(level).max())
         jump = Jump(range(first, len(frames)), factor, lasting=True)
         leverage = np.sqrt(reach[i])
         changed = slice(first, first + width)
@@ -202,4 +205,4 @@ def _compared(tissue: Tissue, suspect: _Suspect, curves: Array) -> tuple[Array, 
 
 def _logarithm(values: Array) -> Array:
     """Finite even for an empty frame."""
-    return np.asarray(np.log(np.maximum(values, 1e-9 * np.abs(values).max())))
+    return np.asarray(np.log(np.maximum(values, _NOTHING * np.abs(values).max())))

@@ -10,8 +10,8 @@ from gpukin.models.model import Model
 from gpukin.models.suvr import SUVR
 from gpukin.scan.checks import frame_order
 from gpukin.scan.checks.check import Fault, ModelCheck, ScanCheck
-from gpukin.scan.checks.jumps import Jump, find_jumps
-from gpukin.scan.checks.tissue import Tissue, median
+from gpukin.scan.checks.jumps import Jump, find_jumps, undone
+from gpukin.scan.checks.tissue import Tissue
 from gpukin.scan.contents import Scan
 from gpukin.scan.references import ByMask, ByName
 
@@ -24,6 +24,8 @@ _DISORDERS = (
 _SHIFTS = (frame_order.early_uptake, frame_order.no_uptake)
 _HARMLESS = 0.05  # the change of a frame, or of an outcome, below which a jump is let pass
 _REFITTED = 12  # regions, to see how far a jump moves the outcome
+_FEW_REGIONS = 0.25  # the share of those whose outcome may be unsteady for other reasons
+_FROM_NOTHING = 1e7  # a factor that no slip of units gives
 _LISTED = 3  # jumps in the evidence
 
 
@@ -67,25 +69,26 @@ def _timing_fault(scan: Scan, kind: type[Model]) -> Fault | None:
 def _jump_fault(scan: Scan, model: Model) -> Fault | None:
     tissue = Tissue.of(scan)
     jumps = find_jumps(tissue) if tissue else []
-    jumps = [jump for jump in jumps if not _spares_reference(scan, jump)]
+    jumps = [jump for jump in jumps if not _is_excused(scan, jump)]
     if not (tissue and jumps and _spoils(scan, model, tissue, jumps)):
         return None
     evidence = " ".join(_described(scan, jump) for jump in jumps[:_LISTED])
     if any(jump.lasting for jump in jumps):
         remedy = (
             "Check the frames' scale factors, units and decay correction, and correct the scan; "
-            "or fit only the frames before the step, with --window."
+            "or leave out the frames from the step on, with --window or --weights."
         )
     else:
-        remedy = (
-            "Reconstruct those frames again, or give them a weight of 0 with --weights. If they "
-            "have one already, the model still integrates them: fill them in from their neighbours."
-        )
+        remedy = "Reconstruct those frames again, or give them a weight of 0 with --weights."
     return Fault(evidence, remedy)
 
 
-def _spares_reference(scan: Scan, jump: Jump) -> bool:
-    """A fall that leaves out the scan's own reference region is a displacement of the tracer."""
+def _is_excused(scan: Scan, jump: Jump) -> bool:
+    """Whether the user has left out all that precedes a step, or the tracer was displaced."""
+    before = range(scan.window.start, scan.window.start + jump.frames.start)
+    if not scan.frames.has_uptake and set(before) <= set(scan.unweighted):
+        return True
+    # A fall that spares the scan's own reference region is a loss of binding.
     if not (scan.reference and isinstance(scan.reference.region, ByName | ByMask)):
         return False
     return jump.factor < 1 and not _shows(scan.reference.values, jump)
@@ -93,7 +96,7 @@ def _spares_reference(scan: Scan, jump: Jump) -> bool:
 
 def _spoils(scan: Scan, model: Model, tissue: Tissue, jumps: list[Jump]) -> bool:
     """A jump spoils any fit of its frames. In an integral or a ratio, it may do little harm."""
-    change = np.abs(_undone(scan, jumps, tissue.mean) - tissue.mean)
+    change = np.abs(undone(jumps, scan.frames, tissue.mean) - tissue.mean)
     is_fitted = model.weights[change > _HARMLESS * np.abs(tissue.mean)] > 0
     if is_fitted.any() and not isinstance(model, SUVR):
         return True
@@ -106,20 +109,14 @@ def _spoils(scan: Scan, model: Model, tissue: Tissue, jumps: list[Jump]) -> bool
         if scan.reference and not model.needs_blood:
             reference = scan.reference.values
             shared = [jump for jump in jumps if _shows(reference, jump)]
-            mended = model.changed(reference=_undone(scan, shared, reference))
+            mended = model.changed(reference=undone(shared, scan.frames, reference))
         found = _outcome(model, curves)
-        sound = _outcome(mended, _undone(scan, jumps, curves))
+        sound = _outcome(mended, undone(jumps, scan.frames, curves))
     except InputError:
         return True
     with np.errstate(all="ignore"):
         moved = np.abs(found / sound - 1)[np.isfinite(sound)]
-    return bool(moved.size and not median(moved) <= _HARMLESS)
-
-
-def _undone(scan: Scan, jumps: list[Jump], curves: Array) -> Array:
-    for jump in jumps:
-        curves = jump.undone(scan.frames, curves)
-    return curves
+    return bool(moved.size and np.mean(~(moved <= _HARMLESS)) > _FEW_REGIONS)
 
 
 def _shows(curve: Array, jump: Jump) -> bool:
@@ -142,6 +139,8 @@ def _described(scan: Scan, jump: Jump) -> str:
         where = f"In frame {first}" if first == last else f"In frames {first} to {last}"
     start = scan.frames.start[jump.frames.start]
     curves = "the whole image" if scan.voxels else "every region"
+    if jump.factor > _FROM_NOTHING:
+        return f"{where}, at {start:.3g} min, {curves} jumps at once from nothing."
     verb = "jumps" if jump.factor > 1 else "drops"
     return (
         f"{where}, at {start:.3g} min, {curves} {verb} at once to "

@@ -1,6 +1,7 @@
 """Checks that a sidecar's fields agree with each other."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -45,12 +46,21 @@ class _Fields:
         return None if values is None else float(values[0])
 
     @cached_property
-    def start(self) -> Array:
-        return 60 * self.run.frames.start + self.run.sidecar.injection
+    def _timing(self) -> tuple[Array, Array]:
+        """The run's frames, unless it is a table that keeps only some of those that are listed."""
+        frames, sidecar = self.run.frames, self.run.sidecar
+        with suppress(InputError):
+            listed = sidecar.frames(*map(sidecar.numbers, ("FrameTimesStart", "FrameDuration")))
+            frames = max(frames, listed, key=len)
+        return 60 * frames.start + sidecar.injection, 60 * frames.duration
 
-    @cached_property
+    @property
+    def start(self) -> Array:
+        return self._timing[0]
+
+    @property
     def duration(self) -> Array:
-        return 60 * self.run.frames.duration
+        return self._timing[1]
 
     @property
     def span(self) -> float:
