@@ -158,8 +158,8 @@ def test_a_dropout_before_tstar_counts_by_its_effect(tmp_path):
 @pytest.mark.parametrize("factor", [0, 0.5])
 def test_a_late_scan_whose_first_frame_drops_out(tmp_path, factor):
     source = table(tmp_path, scaled(21, factor)[:, 21:], FRAMES[21:])
-    assert "From frame 2 on" in stopped("jump", "patlak", source, tstar=30)
-    fit("patlak", source, tstar=30, weights=without(21)[21:])
+    assert "From frame 2 on" in stopped("jump", "patlak", source, tstar=30, accept=["units"])
+    fit("patlak", source, tstar=30, weights=without(21)[21:], accept=["units"])
 
 
 def test_a_displacement_is_no_jump(tmp_path):

@@ -59,7 +59,7 @@ def misplaced_start(tissue: Tissue) -> str | None:
     if not frames.has_uptake or not 0 < 3 * _EMPTY * usual < mean[0]:
         return None
     emptiest = int(np.where(frames.start < _BEFORE_UPTAKE, np.inf, mean).argmin())
-    if abs(mean[emptiest]) > _EMPTY * usual:
+    if not -3 * _EMPTY < mean[emptiest] / usual < _EMPTY:
         return None
     # A first frame that ends later may be full, and the empty one a dropout, which is abrupt.
     is_gradual = _EMPTY * usual < mean[emptiest - 1] < usual / 3

@@ -77,6 +77,7 @@ class _Suspect:
     """How much extrapolating the trend magnifies the noise."""
 
 
+@np.errstate(all="ignore")  # a ratio to an empty frame is infinite, or proves nothing
 def find_jumps(tissue: Tissue) -> list[Jump]:
     """The jumps that are too large for kinetics and for the scan's noise, in order of time."""
     jumps: list[Jump] = []
