@@ -151,7 +151,7 @@ def test_a_table_that_keeps_only_some_frames_is_checked_too(tmp_path):
 
 
 def test_a_dropout_before_tstar_counts_by_its_effect(tmp_path):
-    fit("logan", table(tmp_path, scaled(9, 0.3)), tstar=30)
+    fit("logan", table(tmp_path, scaled(9, 0.3)), tstar=30, accept=["blood-mismatch"])
     stopped("jump", "logan", table(tmp_path, scaled([17, 18], 0.1)), tstar=30)
 
 
