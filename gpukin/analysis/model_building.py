@@ -98,11 +98,12 @@ def build_model(
         records["window"] = Recorded("{:g}:{:g}".format(*window), "min")
     if kind.needs_blood:
         assert scan.blood
-        records["delay"] = choose_delay(scan, weights, recipe.delay)
+        with examination.estimating():
+            records["delay"] = choose_delay(scan, weights, recipe.delay)
         records |= scan.blood.settings
         arguments["blood"] = scan.blood.prepared.blood.delayed(records["delay"].value / 60)
 
-    with blame(scan.path):
+    with examination.estimating(), blame(scan.path):
         given = _given_settings(kind, scan, recipe, "reference" in arguments)
         arguments |= {name: one.value for name, one in given.items()}
         for name, declared in kind.settings().items():

@@ -1,18 +1,20 @@
 """Checks on a scan. Each has a name, shows its evidence, and refuses unless it is accepted."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from gpukin.core.errors import InputError, suggest
 from gpukin.models.model import Model
 from gpukin.scan.checks.check import Fault, ModelCheck, ScanCheck
 from gpukin.scan.checks.of_blood_columns import COLUMN_CHECKS
-from gpukin.scan.checks.of_curves import CURVE_CHECKS
+from gpukin.scan.checks.of_curves import CURVE_CHECKS, find_jump
 from gpukin.scan.checks.of_fields import FIELD_CHECKS
+from gpukin.scan.checks.of_gaps import GAP_CHECKS
 from gpukin.scan.checks.of_input import BLOOD_CHECKS
 from gpukin.scan.contents import Scan
 
-CHECKS = (*FIELD_CHECKS, *CURVE_CHECKS, *COLUMN_CHECKS, *BLOOD_CHECKS)
+CHECKS = (*FIELD_CHECKS, *CURVE_CHECKS, *GAP_CHECKS, *COLUMN_CHECKS, *BLOOD_CHECKS)
 """In the order in which they run: a fault that would also fail later checks comes first."""
 CHECK_NAMES = tuple(dict.fromkeys(check.name for check in CHECKS))
 
@@ -37,6 +39,15 @@ class Examination:
         for check in CHECKS:
             if isinstance(check, ScanCheck):
                 self._judge(check.name, check.find(self.scan, kind))
+
+    @contextmanager
+    def estimating(self) -> Iterator[None]:
+        """If a setting cannot be estimated from curves that jump, name the jump as the cause."""
+        try:
+            yield
+        except InputError:
+            self._judge("jump", find_jump(self.scan, None))
+            raise
 
     def after_building(self, model: Model) -> None:
         """Run the checks that need the model."""

@@ -66,11 +66,12 @@ def _timing_fault(scan: Scan, kind: type[Model]) -> Fault | None:
     return disorder_of(tissue) or (None if ignores_clock else shift_of(tissue))
 
 
-def _jump_fault(scan: Scan, model: Model) -> Fault | None:
+def find_jump(scan: Scan, model: Model | None) -> Fault | None:
+    """A jump that spoils a model; or any, if no model could be built."""
     tissue = Tissue.of(scan)
     jumps = find_jumps(tissue) if tissue else []
     jumps = [jump for jump in jumps if not _is_excused(scan, jump)]
-    if not (tissue and jumps and _spoils(scan, model, tissue, jumps)):
+    if not (tissue and jumps) or (model and not _spoils(scan, model, tissue, jumps)):
         return None
     evidence = " ".join(_described(scan, jump) for jump in jumps[:_LISTED])
     if any(jump.lasting for jump in jumps):
@@ -110,8 +111,8 @@ def _spoils(scan: Scan, model: Model, tissue: Tissue, jumps: list[Jump]) -> bool
             reference = scan.reference.values
             shared = [jump for jump in jumps if _shows(reference, jump)]
             mended = model.changed(reference=undone(shared, scan.frames, reference))
-        found = _outcome(model, curves)
-        sound = _outcome(mended, undone(jumps, scan.frames, curves))
+        found = main_outcome(model, curves)
+        sound = main_outcome(mended, undone(jumps, scan.frames, curves))
     except InputError:
         return True
     with np.errstate(all="ignore"):
@@ -125,7 +126,7 @@ def _shows(curve: Array, jump: Jump) -> bool:
     return not jump.lasting or bool(abs(after - jump.factor * before) < abs(after - before))
 
 
-def _outcome(model: Model, curves: Array) -> Array:
+def main_outcome(model: Model, curves: Array) -> Array:
     """The main result, with a binding potential as a ratio so that 0 is no special case."""
     name = next(iter(model.results))
     return np.asarray(model.fit(curves, backend="numpy")[name] + (name == "BPND"))
@@ -150,5 +151,5 @@ def _described(scan: Scan, jump: Jump) -> str:
 
 CURVE_CHECKS: list[ScanCheck | ModelCheck] = [
     ScanCheck("timing", _timing_fault),
-    ModelCheck("jump", _jump_fault),
+    ModelCheck("jump", find_jump),
 ]
