@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from gpukin.analysis.model_building import Recipe
-from gpukin.analysis.model_comparison import OUTCOMES, ComparisonFindings, compare_on_retest
+from gpukin.analysis.model_comparison import ComparisonFindings, compare_on_retest
+from gpukin.analysis.scan_trial import OUTCOMES
 from gpukin.api.fit_options import FitOptions, applicable
 from gpukin.api.result import Result, as_columns, pick
 from gpukin.api.scan_input import check_small_files, read_keywords, scan_for

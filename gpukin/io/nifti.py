@@ -1,4 +1,4 @@
-"""Images, read and written in slabs so that no whole 4D volume is ever held.
+"""Images, read in slabs so that no whole 4D volume is ever held.
 
 Voxels are in the file's order, x fastest. A selection is a flat boolean array in that order.
 """
@@ -27,9 +27,9 @@ from gpukin.io.surfaces import Surface, load_gifti, vertex_values
 from gpukin.io.text import require_file
 
 MAX_VOXELS = 1 << 29
-_SLAB = 1 << 19  # voxels: a slab stays in cache between inflating and gathering
+SLAB = 1 << 19  # voxels: a slab stays in cache between inflating and gathering
 _BEST_GZIP_RATIO = 1032
-_SPATIAL_UNIT_BITS = 0b111
+SPATIAL_UNIT_BITS = 0b111
 _MM_PER_UNIT = {1: 1000.0, 2: 1.0, 3: 0.001}  # by NIfTI's codes for metres, mm and microns
 _LONGEST_NIFTI1_AXIS = 32_767
 _FOOTER = 1 << 20  # bytes: more than follow the voxels of an MGZ file
@@ -182,7 +182,7 @@ class Image:
     @property
     def stated_unit(self) -> float | None:
         """The header's spatial unit in millimetres, if it states one."""
-        return _MM_PER_UNIT.get(int(self.nifti.header["xyzt_units"]) & _SPATIAL_UNIT_BITS)
+        return _MM_PER_UNIT.get(int(self.nifti.header["xyzt_units"]) & SPATIAL_UNIT_BITS)
 
     @property
     def oriented(self) -> bool:
@@ -240,7 +240,7 @@ class Image:
             if self._stamp_now() != self.stamp:
                 raise InputError("it has changed since it was opened. Load it again.")
             file.seek(0 if plain else self.nifti.dataobj.offset)
-            sizes = [(v, span) for v in range(self.volumes) for span in spans(self.voxels, _SLAB)]
+            sizes = [(v, span) for v in range(self.volumes) for span in spans(self.voxels, SLAB)]
             lengths = [(span.stop - span.start) * dtype.itemsize for _, span in sizes]
             with ThreadPoolExecutor(1) as pool:
                 ahead = pool.submit(file.read, lengths[0])
@@ -331,55 +331,6 @@ ImageSource: TypeAlias = Path | Image
 def image_source(given: Any, folder: Path) -> ImageSource:
     """Read an option that takes the path of an image, or a nibabel image."""
     return file_in(folder, given) if isinstance(given, str | os.PathLike) else Image.of(given)
-
-
-def write_volume(path: Path, like: Image, selection: Array, values: Array, outside: float) -> None:
-    """Write the selected voxels' values on another image's grid, as its `map_suffix` says.
-
-    `values` is (voxels,), or (volumes, voxels).
-    """
-    if like.surface:
-        path.write_bytes(volume_image(like, selection, values, outside).to_bytes())
-        return
-    header = _header_for(like, values)
-    with path.open("wb") as raw, igzip.IGzipFile("", "wb", 1, raw, mtime=0) as file:
-        header.write_to(file)
-        for volume in np.atleast_2d(values):
-            first = 0
-            for span in spans(like.voxels, _SLAB):
-                slab = np.full(span.stop - span.start, outside, header.get_data_dtype())
-                count = int(np.count_nonzero(selection[span]))
-                with np.errstate(over="ignore"):
-                    slab[selection[span]] = volume[first : first + count]
-                file.write(slab.data)
-                first += count
-
-
-def volume_image(like: Image, selection: Array, values: Array, outside: float) -> Any:
-    """The nibabel image that `write_volume` would write, for `values` of shape (voxels,)."""
-    if like.surface:
-        rows = np.full((*np.atleast_2d(values).shape[:1], like.voxels), outside, values.dtype)
-        rows[:, selection] = values
-        return like.surface.image(rows)
-    header = _header_for(like, values)
-    flat = np.full(like.voxels, outside, header.get_data_dtype())
-    with np.errstate(over="ignore"):
-        flat[selection] = values
-    return type(like.nifti)(flat.reshape(like.shape, order="F"), like.nifti.affine, header)
-
-
-def _header_for(like: Image, values: Array) -> Any:
-    """Only the geometry is copied from the other header, which may hold a patient's details."""
-    source = like.nifti.header
-    header = type(source)()
-    header.set_data_shape((*like.shape, *values.shape[:-1]))
-    header.set_data_dtype(np.float32 if values.dtype.kind == "f" else values.dtype)
-    for key in header:
-        if key.startswith(("qform", "sform", "quatern", "qoffset", "srow")):
-            header[key] = source[key]
-    header["pixdim"][:4] = source["pixdim"][:4]
-    header["xyzt_units"] = source["xyzt_units"] & _SPATIAL_UNIT_BITS
-    return header
 
 
 @contextmanager

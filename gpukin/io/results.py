@@ -11,7 +11,8 @@ from gpukin.core.arrays import Array, spans
 from gpukin.core.progress import Stage
 from gpukin.core.version import __version__
 from gpukin.engine.task import spread, thread_count
-from gpukin.io.nifti import Image, volume_image, write_volume
+from gpukin.io.map_writing import volume_image, write_volume
+from gpukin.io.nifti import Image
 from gpukin.io.sidecar import write_json
 from gpukin.io.table import write_table
 

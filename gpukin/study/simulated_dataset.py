@@ -5,7 +5,8 @@ from pathlib import Path
 import numpy as np
 
 from gpukin.core.arrays import Array, to_host
-from gpukin.io.nifti import Image, write_volume
+from gpukin.io.map_writing import write_volume
+from gpukin.io.nifti import Image
 from gpukin.io.results import describe_data_set
 from gpukin.io.sidecar import HALF_LIVES, write_json
 from gpukin.io.table import write_table

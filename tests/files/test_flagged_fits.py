@@ -129,11 +129,11 @@ def test_a_check_that_stops_one_model(scans, monkeypatch):
 
 
 def test_faults_stop_the_comparison_before_any_fit(scans, monkeypatch):
-    monkeypatch.setattr(model_comparison, "_fit_all", None)
+    monkeypatch.setattr(model_comparison, "fit_all", None)
     plant_fault(monkeypatch, "SRTM", "MRTM1")
     with pytest.raises(checks.CheckFailed, match="sub-2_ses-1_tacs"):
         compare(scans)
-    monkeypatch.setattr(model_comparison, "build_model", None)
+    monkeypatch.setattr("gpukin.analysis.scan_trial.build_model", None)
     scans[2, 0].with_suffix(".json").write_text("{")
     with pytest.raises(InputError, match="not valid JSON"):
         compare(scans)

@@ -134,7 +134,8 @@ def test_any_image_header(tmp_path, edits):
     st.sampled_from([nib.Nifti1Image, nib.Nifti2Image]),
 )
 def test_streaming_equals_nibabel(tmp_path, monkeypatch, dtype, extension, kind):
-    monkeypatch.setattr("gpukin.io.nifti._SLAB", 17)
+    monkeypatch.setattr("gpukin.io.nifti.SLAB", 17)
+    monkeypatch.setattr("gpukin.io.map_writing.SLAB", 17)
     rng, path = np.random.default_rng(0), tmp_path / f"pet{extension}"
     header = kind.header_class(endianness=">" if ">" in dtype else "<")
     header.set_data_dtype(dtype)

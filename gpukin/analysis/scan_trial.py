@@ -1,0 +1,190 @@
+"""One scan of a comparison: check it, and fit each model to it at each length."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from gpukin.analysis.fitting import Computation, Estimates, estimate
+from gpukin.analysis.model_building import BuiltModel, Recipe, build_model
+from gpukin.core.errors import InputError
+from gpukin.core.frames import Frames
+from gpukin.core.progress import quietly
+from gpukin.core.status import Status
+from gpukin.models.arterial import UndeterminedReference
+from gpukin.models.model import Model
+from gpukin.scan.checks import CheckFailed
+from gpukin.scan.contents import Scan
+
+OUTCOMES = ("VT", "BPF", "BPP", "BPND", "Ki")
+_LAST_FRAMES = 8  # the frames that the DASB paper gives the models with a t*
+_NO_BINDING = 1e-4  # a binding potential under this is the reference region's own
+FAILED = "failed"  # the status of a fit whose model refused the scan
+
+
+@dataclass
+class ScanTrial:
+    """What is known of one scan. Models and lengths go by their places."""
+
+    frames: Frames
+    loaded: tuple[Scan, Recipe] | None
+    """A table is kept. An image is read again when it is fitted."""
+    scan_notes: list[str]
+    passed: set[int] = field(default_factory=set)
+    """The models that have passed the checks on the whole scan."""
+    stopped: set[int] = field(default_factory=set)
+    """The models that a check has stopped."""
+    values: dict[tuple[str, int, int, str], tuple[float, float]] = field(default_factory=dict)
+    """Each estimate and its MAD, by outcome, model, length and region."""
+    statuses: dict[tuple[int, int, str], str] = field(default_factory=dict)
+    without_reference: set[tuple[int, int]] = field(default_factory=set)
+    """The models and lengths that did not determine the reference's VT."""
+    agreement: list[dict[str, Any]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def examine(scan: Scan, recipe: Recipe, kinds: list[type[Model]]) -> ScanTrial:
+    """Run each model's checks on the whole scan, and refuse a scan that is left with no model."""
+    if not scan.regions:
+        raise InputError(f"{scan.path}: models are compared on regions. Give its labels.")
+    found = ScanTrial(scan.frames, None if scan.voxels else (scan, recipe), scan.notes)
+    faults = []
+    for index, kind in enumerate(kinds):
+        try:
+            built, _ = _build(kind, scan, recipe, checks=True)
+        except CheckFailed as fault:
+            faults.append(fault)
+            found.stopped.add(index)
+            found.notes.append(_failure(kind, scan, fault))
+        except InputError:
+            continue  # it is tried and checked again at each length, where the cause is noted
+        else:
+            found.passed.add(index)
+            found.notes += [note for note in built.notes if note not in found.scan_notes]
+    if faults and not found.passed:
+        raise faults[0]
+    return found
+
+
+def _failure(kind: type[Model], scan: Scan, error: InputError) -> str:
+    return f"{kind.label} failed: {str(error).removeprefix(f'{scan.path}: ')}"
+
+
+def reaches(frames: Frames, length: float) -> bool:
+    return bool(length <= frames.end[-1] + frames.duration[-1] / 2)
+
+
+def fit_all(
+    full: Scan,
+    recipe: Recipe,
+    kinds: list[type[Model]],
+    lengths: list[float],
+    computation: Computation,
+    results: ScanTrial,
+) -> None:
+    """Add the fits of one scan to its `results`."""
+    assert full.regions
+    names = full.regions.names
+    scans = {
+        index: full.cropped((-np.inf, length))
+        for index, length in enumerate(lengths)
+        if reaches(full.frames, length)
+    }
+    if len(scans) < len(lengths):
+        results.notes.append(
+            f"A scan of {full.frames.end[-1]:.4g} min is left out of the longer lengths, and of "
+            "the time stability."
+        )
+    for model_index, kind in enumerate(kinds):
+        for length_index, scan in scans.items():
+            cell = model_index, length_index
+            results.statuses |= {(*cell, name): FAILED for name in names}
+            if not (built := _build_cell(kind, scan, recipe, cell, results)):
+                continue
+            if "delay" in built.settings:  # a shortened scan keeps its early frames, and its delay
+                recipe = replace(recipe, delay=built.settings["delay"].value)
+            found = _estimate(built.model, scan, computation, results.notes)
+            for name, status in zip(names, found.fit.status, strict=True):
+                results.statuses[*cell, name] = Status(status).label
+            for (outcome, name), pair in _outcomes(found, scan).items():
+                results.values[outcome, *cell, name] = pair
+            if scan.voxels and length_index == 0:
+                results.agreement += _agreement(built.model, scan, found, computation.backend)
+
+
+def _build_cell(
+    kind: type[Model], scan: Scan, recipe: Recipe, cell: tuple[int, int], results: ScanTrial
+) -> BuiltModel | None:
+    """One model at one length; or None, with the cause among the notes."""
+    if cell[0] in results.stopped:
+        return None
+    checks = cell[0] not in results.passed
+    try:
+        built, lacks_reference = _build(kind, scan, recipe, checks)
+    except InputError as error:
+        results.notes.append(_failure(kind, scan, error))
+        return None
+    results.notes += [note for note in built.notes if checks and note not in scan.notes]
+    if lacks_reference:
+        results.without_reference.add(cell)
+        results.notes.append(
+            f"{kind.label} did not determine the reference's VT at some length, so gives no BP "
+            "there."
+        )
+    return built
+
+
+def _build(kind: type[Model], scan: Scan, recipe: Recipe, checks: bool) -> tuple[BuiltModel, bool]:
+    """The model, and whether it has to do without the scan's reference."""
+    tstar = kind.settings().get("tstar")
+    if not (tstar and tstar.required):
+        recipe = replace(recipe, last_frames=None)
+    elif recipe.last_frames is None and "tstar" not in recipe.settings:
+        recipe = replace(recipe, last_frames=_LAST_FRAMES)
+    try:
+        return build_model(kind, scan, recipe, checks=checks), False
+    except UndeterminedReference:
+        return build_model(kind, replace(scan, reference=None), recipe, checks=checks), True
+
+
+def _estimate(model: Model, scan: Scan, computation: Computation, notes: list[str]) -> Estimates:
+    assert scan.regions
+    try:
+        return estimate(model, scan.regions.curves, computation, quietly)
+    except InputError as error:
+        notes.append(f"Identifiability is blank: {error}")
+        return Estimates(model.fit(scan.regions.curves, computation.backend))
+
+
+def _outcomes(found: Estimates, scan: Scan) -> dict[tuple[str, str], tuple[float, float]]:
+    """Each estimate and its MAD, by outcome and region. The reference has no binding potential."""
+    assert scan.regions
+    names, curves = scan.regions.names, scan.regions.curves
+    is_reference = [scan.reference and np.array_equal(one, scan.reference.values) for one in curves]
+    values = {}
+    for outcome in (one for one in OUTCOMES if one in found.fit):
+        mad = found.spreads.get((outcome, "mad"), np.full(len(names), np.nan))
+        for i, value in enumerate(found.fit[outcome]):
+            has_no_binding = is_reference[i] or (
+                abs(value) < _NO_BINDING and found.fit.status[i] == Status.OK
+            )
+            if not (outcome.startswith("BP") and has_no_binding):
+                values[outcome, names[i]] = value, mad[i]
+    return values
+
+
+def _agreement(model: Model, scan: Scan, found: Estimates, backend: str) -> list[dict[str, Any]]:
+    assert scan.voxels
+    assert scan.voxels.labels
+    outcome, labels = next(iter(found.fit)), scan.voxels.labels.values[scan.voxels.mask]
+    fit = model.fit(scan.voxels.curves[labels > 0], backend)
+    values = np.where(fit.status == Status.OK, fit[outcome], np.nan)
+    labels = labels[labels > 0]
+    rows = []
+    for i, (label, name) in enumerate(scan.voxels.labels.names.items()):
+        own = values[(labels == label) & np.isfinite(values)]
+        if own.size and found.fit.status[i] == Status.OK:
+            row = {"model": model.label, "name": name, "outcome": outcome}
+            voxels = {"voxel_mean": own.mean(dtype=float), "voxel_median": np.median(own)}
+            rows.append(row | {"regional": found.fit[outcome][i]} | voxels)
+    return rows
