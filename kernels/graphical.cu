@@ -40,7 +40,7 @@ DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]
     const mask singular = !(xx > RESOLUTION * mean_x * mean_x);
     solution.coefficient[0] = select(singular, not_a_number(), xy / xx);
     solution.coefficient[1] = mean_y - solution.coefficient[0] * mean_x;
-    flag(solution, lowest <= 0.f, ILL_CONDITIONED);
+    flag(solution, (lowest <= 0.f) | (solution.coefficient[0] <= 0.f), ILL_CONDITIONED);
     return solution;
 }
 

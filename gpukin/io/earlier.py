@@ -14,6 +14,7 @@ from gpukin.core.errors import InputError
 from gpukin.io.names import stem
 from gpukin.io.sidecar import read_json
 
+_END = 1 << 20  # bytes
 CHECKSUMS = "InputChecksums"
 _SAMPLED = 100_003  # values tell two inputs apart. It is prime, so it follows no axis of an image
 
@@ -92,6 +93,15 @@ class Claim:
     def _rival(self, path: Path) -> str | None:
         sidecar = path.with_name(f"{stem(path)}.json")
         return self.origin.rival_in(sidecar) if self.origin else None
+
+
+def file_mark(path: Path) -> str:
+    """A checksum of a file's size and of both its ends, which is quick for a large image too."""
+    size = path.stat().st_size
+    with path.open("rb") as file:
+        start = file.read(_END)
+        file.seek(max(size - _END, len(start)))
+        return _digest(b"%d %b%b" % (size, start, file.read()))
 
 
 def _digest(data: bytes) -> str:

@@ -5,7 +5,7 @@ import re
 from gpukin.core.errors import InputError
 
 _PREFIXES = {"": 1, "k": 1e3, "M": 1e6, "m": 1e-3, "u": 1e-6, "n": 1e-9}
-_ACTIVITY = re.compile(r"([kmun]?)(bq|ci)(?:/?(?:ml|cc|ccm|cm3|cm\^3|cm³)|\*?ml\^?-1)?")
+_ACTIVITY = re.compile(r"([kmun]?)(bq|ci)(?:(/l)|/?(?:ml|cc|ccm|cm3|cm\^3|cm³)|\*?ml\^?-1)?")
 # SUV, SUVbw, g/mL, and DICOM's GML and {SUVbw}g/ml, once only their letters and digits are left.
 _SUV = re.compile(
     r"(?:suv|standardi[sz]eduptakevalues?)?(bw|bodyweight|lbm|ibw|bsa)?"
@@ -19,10 +19,11 @@ def in_becquerels(unit: str) -> float | None:
     text = re.sub("[\N{MICRO SIGN}\N{GREEK SMALL LETTER MU}]", "u", unit.lower().replace(" ", ""))
     if not (found := _ACTIVITY.fullmatch(text)):
         return None
-    prefix, base = found.groups()
+    prefix, base, per_litre = found.groups()
+    millilitres = 1000 if per_litre else 1
     if base == "bq":  # nobody measures PET in millibecquerels
-        return _PREFIXES[prefix.replace("m", "M")]
-    return _PREFIXES[prefix] * 3.7e10
+        return _PREFIXES[prefix.replace("m", "M")] / millilitres
+    return _PREFIXES[prefix] * 3.7e10 / millilitres
 
 
 def is_suv(unit: str | None) -> bool:

@@ -33,7 +33,8 @@ class Graphical(Solver):
     Notes
     -----
     The coefficients are the slope, the intercept, and the curve's integral before the first fitted
-    frame. The `rss` is 0: the line's residuals are not those of the curve.
+    frame. The `rss` is 0: the line's residuals are not those of the curve. A fit is
+    ill-conditioned if its slope or any of its frames is not positive.
     """
 
     files = ("quadrature.cuh", "graphical.cu")
@@ -67,5 +68,5 @@ class Graphical(Solver):
         slope[~(xx > RESOLUTION * mean_x**2)] = np.nan
         coefficients = np.array([slope, mean_y - slope * mean_x, self._quadrature.before @ curves])
         solution = Solution(coefficients, np.zeros_like(slope))
-        solution.flag(curves[self._used].min(axis=0) <= 0, Status.ILL_CONDITIONED)
+        solution.flag((curves[self._used].min(axis=0) <= 0) | (slope <= 0), Status.ILL_CONDITIONED)
         return solution

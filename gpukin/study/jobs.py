@@ -19,13 +19,14 @@ from gpukin.core.errors import GpukinError
 from gpukin.core.options import paths_in
 from gpukin.core.record import Recorded
 from gpukin.core.version import __version__
+from gpukin.io.earlier import file_mark
 from gpukin.io.inheritance import find_blood_sidecars, inherited
 from gpukin.io.names import ResultNames, is_image, stem
 from gpukin.io.region_tables import find_volumes
 from gpukin.models.model import Model
 from gpukin.scan.runs import Source
-from gpukin.study.agreement import chosen_settings
 from gpukin.study.logbook import LOGS, locked, read_record, write_record
+from gpukin.study.same_settings import chosen_settings
 
 DONE, SKIPPED = "done", "skipped"
 
@@ -134,6 +135,7 @@ class Job:
                 "Fingerprint": fingerprint,
                 "Files": made,
                 "Options": chosen_settings(result, self.asked),
+                "RunChecksums": {run.name: file_mark(run) for run in self.runs},
                 "Tracer": self.tracer,
                 "Summary": summarise_fit(result.findings),
                 "Lines": [*result.notes, *result.summary()],

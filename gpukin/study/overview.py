@@ -15,10 +15,10 @@ from gpukin.io.names import labels_of
 from gpukin.io.results import ResultFiles
 from gpukin.io.sidecar import read_json
 from gpukin.io.table import by_column, by_row, read_table
-from gpukin.study.agreement import compare_settings
 from gpukin.study.logbook import record_paths
 from gpukin.study.participants import BidsOptions
-from gpukin.study.presence import deleted_scans
+from gpukin.study.presence import outdated_results
+from gpukin.study.same_settings import compare_settings
 
 _OF_ANALYSIS = ("trc", "space", "res", "pvc", "seg", "hemi", "desc")
 """Scans that differ in these entities hold other regions or quantities, and are not compared."""
@@ -74,11 +74,11 @@ class StudyResult(Result):
 def gather_study(folder: Path, out: Path, options: BidsOptions) -> StudyResult:
     """Read the logs under `out` of the scans that the study still has, and their tables."""
     logs = {path: read_json(path) for path in record_paths(out)}
-    deleted, remarks = deleted_scans(logs, folder, options.derivatives)
+    outdated, remarks = outdated_results(logs, folder, options.derivatives)
     finished = {}
     for path in options.chosen(list(logs)):
-        if path in deleted:
-            remarks.append(f"{path.stem} is left out, as its scan is no longer in the study.")
+        if path in outdated:
+            remarks.append(f"{path.stem} is left out, as {outdated[path]}.")
         elif "Summary" in logs[path]:
             finished[path] = logs[path]
         else:

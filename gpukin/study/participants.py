@@ -19,10 +19,10 @@ from gpukin.io.staging import staged, writing_to
 from gpukin.io.text import read_toml
 from gpukin.models.registry import MODELS, find_model
 from gpukin.scan.runs import follows
-from gpukin.study.agreement import ESTIMATED
 from gpukin.study.jobs import Job
 from gpukin.study.layout import Study, open_study, without_run
 from gpukin.study.logbook import LOGS, locked, read_record, record_paths
+from gpukin.study.same_settings import ESTIMATED
 from gpukin.study.scan_files import StudyOptions, files_of_scan
 from gpukin.study.workers import ClusterOptions
 

@@ -1,4 +1,4 @@
-"""Find the results whose scans have been deleted from their study."""
+"""Find the results whose scans have been deleted from their study, or have changed."""
 
 from collections.abc import Mapping
 from functools import cache
@@ -6,14 +6,15 @@ from pathlib import Path
 from typing import Any
 
 from gpukin.core.errors import InputError
+from gpukin.io.earlier import file_mark
 from gpukin.io.names import stem
 from gpukin.study.layout import Study, without_run
 
 
-def deleted_scans(
+def outdated_results(
     logs: Mapping[Path, Mapping[str, Any]], folder: Path, derivatives: Path | None
-) -> tuple[set[Path], list[str]]:
-    """The logs whose scan is no longer in the study, and a note if that cannot be told.
+) -> tuple[dict[Path, str], list[str]]:
+    """The logs that no longer describe the study, each with why; and a note if none can tell.
 
     A log says where its scan was found. The scan of an old log, which does not, may be in the
     study's folder or in any of its derivatives.
@@ -31,8 +32,12 @@ def deleted_scans(
         scans = [scan for place in places for scan in scans_in(place)]
         return {*map(stem, scans), *map(without_run, scans)}
 
+    @cache
+    def by_name(*places: Path | None) -> dict[str, Path]:
+        return {scan.name: scan for place in places for scan in scans_in(place)}
+
     anywhere = folder, derivatives, *folder.glob("derivatives/*")
-    deleted = set()
+    deleted, changed = {}, {}
     for path, log in logs.items():
         if "Runs" in log:
             wanted = {stem(Path(run)) for run in log["Runs"]}
@@ -40,10 +45,15 @@ def deleted_scans(
         else:
             wanted, present = {path.stem.rpartition("_")[0]}, names_in(*anywhere)
         if not wanted <= present:
-            deleted.add(path)
+            deleted[path] = "its scan is no longer in the study"
+        elif marks := log.get("RunChecksums"):
+            scans = by_name(derivatives, folder / log["FoundIn"])
+            now = {file_mark(scans[name]) for name in marks if name in scans}
+            if now and not now >= set(marks.values()):
+                changed[path] = "its scan has changed since. Run the participant level again"
     if len(deleted) < len(logs) or not logs:
-        return deleted, []
+        return deleted | changed, []
     cause = f"{folder}: it holds none of the scans that were fitted"
     if any("Runs" in log for log in logs.values()):
         raise InputError(f"{cause}. Give the study's own folder, and --derivatives if they moved.")
-    return set(), [f"{cause}, so all results are gathered, even if a scan has been deleted."]
+    return {}, [f"{cause}, so all results are gathered, even if a scan has been deleted."]

@@ -4,7 +4,7 @@ import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Annotated, Any, TypeVar
@@ -81,7 +81,7 @@ def _on_cluster(
 
     with ExitStack() as stack:
         try:
-            address = options.scheduler or stack.enter_context(_local_cluster(options, len(jobs)))
+            address = options.scheduler or stack.enter_context(_running_cluster(options, len(jobs)))
         except (OSError, RuntimeError) as error:
             raise _no_workers(options) from error
         try:
@@ -155,6 +155,18 @@ def worker_environments(count: int, backend: str) -> list[dict[str, str]]:
     if not devices:
         return [threads] * count
     return [threads | {"CUDA_VISIBLE_DEVICES": devices[i % len(devices)]} for i in range(count)]
+
+
+@contextmanager
+def _running_cluster(options: ClusterOptions, jobs: int) -> Iterator[Any]:
+    cluster = _local_cluster(options, jobs)
+    try:
+        yield cluster
+    finally:
+        with suppress(
+            AssertionError
+        ):  # Dask asserts that no worker is starting again after a death
+            cluster.close()
 
 
 def _local_cluster(options: ClusterOptions, jobs: int) -> Any:

@@ -6,7 +6,16 @@ import shutil
 import numpy as np
 import pytest
 
-from tests.files.study import gpukin, load_table, numbers, refused, run, save_sidecar, save_tacs
+from tests.files.study import (
+    gpukin,
+    load_table,
+    numbers,
+    refused,
+    run,
+    save_sidecar,
+    save_table,
+    save_tacs,
+)
 from tests.files.test_machines import finish, start
 from tests.files.test_studies import contents
 from validation import truth
@@ -168,3 +177,18 @@ def test_another_study_with_the_same_names_does_not_replace_the_first(bids, stud
     assert code == 1
     assert "another sub-01_tacs.tsv" in errors
     assert table.read_bytes() == before
+
+
+def test_the_group_level_sees_that_a_file_of_the_study_was_edited(bids, tmp_path):
+    for members, chosen in (("Cerebellum", ()), ("Cortex", ("--participant-label", "03"))):
+        regions = save_table(tmp_path / "regions.tsv", {"name": ["Ref"], "members": [members]})
+        gpukin(*bids("participant", "--regions", regions, "--reference", "Ref", *chosen))
+    assert "--regions is regions.tsv (checksum " in refused(*bids("group"))
+
+
+def test_the_group_level_leaves_out_a_scan_that_has_changed(bids, study, tmp_path):
+    gpukin(*bids("participant"))
+    save_tacs(tmp_path / "raw/sub-02_tacs.tsv", study.frames, study.regions)
+    assert "its scan has changed" in gpukin(*bids("group"))
+    fitted = load_table(tmp_path / "out/group_kinpar.tsv")["participant_id"]
+    assert set(fitted) == {"sub-01", "sub-03", "sub-04"}

@@ -8,6 +8,7 @@ import pytest
 from gpukin import InputError, fit_scan, load_scan
 from gpukin.io.subjects import Subjects
 from gpukin.io.tacs import read_tacs, read_weights
+from gpukin.io.units import in_becquerels
 from tests.files.study import save_image, save_sidecar, save_table, save_tacs
 from validation import truth
 from validation.truth import FRAMES
@@ -191,3 +192,8 @@ def test_a_misspelt_column_of_subjects_is_refused(header):
 def test_other_columns_of_subjects_are_named():
     subjects = Subjects.of({"subject": ["a"], "Group": ["x"], "age_group": [3], "sex": ["f"]})
     assert subjects.name_unused("group", "flip") == ["These columns are not used: age_group, sex."]
+
+
+@pytest.mark.parametrize(("unit", "becquerels"), [("MBq/L", 1e3), ("kBq/l", 1), ("uCi/L", 37)])
+def test_units_per_litre(unit, becquerels):
+    assert in_becquerels(unit) == pytest.approx(becquerels)

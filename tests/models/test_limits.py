@@ -40,6 +40,13 @@ def test_the_error_of_1tcni_includes_its_grid(name, typical_k2):
     assert np.sqrt(np.mean(scores**2)) == pytest.approx(1, abs=0.2)
 
 
+def test_a_negative_volume_is_never_ok(backend):
+    corrected_twice = truth.measured(FRAMES, 0.3, 0.05) * 2 ** (FRAMES.mid / truth.HALF_LIFE)
+    fit = models.model("logan").fit(corrected_twice, backend)
+    assert fit["VT"] < 0
+    assert fit.status == Status.ILL_CONDITIONED
+
+
 def test_a_subclass_cannot_lose_a_setting_by_giving_it_a_plain_default():
     with pytest.raises(TypeError, match="tstar must be declared again"):
 

@@ -7,7 +7,9 @@ from typing import Any
 
 from gpukin.api.fit_result import FitResult
 from gpukin.core.errors import InputError
-from gpukin.core.options import flag, spell_value
+from gpukin.core.options import flag, paths_in, spell_value
+from gpukin.io.earlier import file_mark
+from gpukin.io.names import labels_of
 from gpukin.io.sidecar import read_json
 from gpukin.study.layout import OF_ACQUISITION
 
@@ -42,7 +44,18 @@ def chosen_settings(result: FitResult, asked: Mapping[str, Any]) -> dict[str, An
         if name in declared and setting.origin.startswith("default")
     }
     chosen = defaults | {name: asked[name] for name in result.options.record() if name in asked}
-    return {name: chosen[name] for name in sorted(chosen) if name not in _NOT_COMPARED}
+    values = result.options.values()
+    return {
+        name: _with_contents(chosen[name], values.get(name))
+        for name in sorted(chosen)
+        if name not in _NOT_COMPARED
+    }
+
+
+def _with_contents(asked: Any, value: Any) -> Any:
+    """A file that serves the whole study is the same setting only while its contents are."""
+    shared = [path for path in paths_in(value) if path.is_file() and "sub" not in labels_of(path)]
+    return f"{asked} (checksum {file_mark(shared[0])})" if shared else asked
 
 
 def compare_settings(
