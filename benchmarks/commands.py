@@ -32,6 +32,33 @@ for i in range(1, 43):
 """
 
 
+_TIME_CHECKS = """
+import atexit, pathlib, sys, time
+from gpukin.cli.main import main
+from gpukin.scan.checks import Examination
+record, spent = pathlib.Path(sys.argv.pop(1)), []
+def timed(step):
+    def run(*arguments):
+        began = time.perf_counter()
+        step(*arguments)
+        spent.append(time.perf_counter() - began)
+    return run
+Examination.before_building = timed(Examination.before_building)
+Examination.after_building = timed(Examination.after_building)
+atexit.register(lambda: record.open("a").write(f"{sum(spent)} "))
+main()
+"""
+
+
+def _checks(command, seconds):
+    """The share of a command that the checks on its scan take."""
+    with tempfile.TemporaryDirectory() as folder:
+        record = Path(folder, "seconds")
+        process(*PYTHON, _TIME_CHECKS, record, *command[1:], "--no-report")
+        spent = min(map(float, record.read_text().split()))
+    return Row("  its checks", 100 * spent / seconds, "%", 10, note=f"{1e3 * spent:.0f} ms")
+
+
 def run(names):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
@@ -60,6 +87,7 @@ def _tables(folder):
         )
         seconds, _ = process(*fit, "--no-report", runs=10)
         yield Row(f"fit {model}, table", seconds / both, unit, 3, note=f"{seconds:.2f} s")
+        yield _checks(fit, seconds)
         cold, _ = process(
             *fit, "--no-report", runs=1, GPUKIN_CACHE=str(folder.parent / model / "cold")
         )
@@ -104,4 +132,5 @@ def _image(folder, pet, kind):
         )
         yield Row(f"fit srtm2, {kind} image, {what}", seconds / load, unit, 1, note=note)
         yield Row("  its memory beyond data and results", memory - needed, "MB", 500)
+    yield _checks([*fit, *options], seconds)
     yield Row("  its report", (process(*fit, *options, runs=1)[0] - seconds) / load, unit)
