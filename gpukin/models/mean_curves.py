@@ -1,5 +1,6 @@
 """Any array of curves as a matrix, and the mean curves that describe a whole scan."""
 
+from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -25,6 +26,12 @@ the muscle about it. So what is larger and fainter is no hot organ, unless a ref
 _FILLING = 0.25
 """A bladder's early mean is under this share of its late one; and that ratio is under this share
 of typical tissue's, which an infusion also makes small."""
+_FEWEST = 20  # voxels in a mean curve
+_BINDS = 1.5  # times the reference's late uptake: anything less says little about k2'
+_MAY_BE_GLAND = 2.5
+"""Few tracers lift any part of the brain to this many times the reference's peak. Those that do
+look like a gland, which SRTM also fits well and with an ordinary R1."""
+_LEVELS, _LEVELS_SAMPLE = 6, 50_000  # levels of binding, and the voxels that fill them
 TYPICAL_VOXEL = 8.0
 """The cubic millimetres of a voxel whose size is not known."""
 
@@ -163,20 +170,71 @@ def high_binding_curve(frames: Frames, tacs: AnyArray, among: Array | None = Non
     """
     curves = to_host(flatten(frames, tacs)[0])
     tissue = ordinary_tissue(frames, curves.T)[0] if among is None else among
-    late = np.flatnonzero(frames.after(min(frames.end[-1] / 2, frames.mid[-2:][0])))
-
-    def mean_of_top(ranking: Array, count: int) -> Array:
-        with np.errstate(invalid="ignore", over="ignore"):
-            uptake = sum(float(frames.duration[frame]) * curves[frame] for frame in ranking)
-        top = np.argpartition(np.where(tissue, -uptake, np.inf), count - 1)[:count]
-        return mean_curve(frames, curves[:, np.sort(top)].T, tissue[np.sort(top)])
-
     count = int(tissue.sum())
-    if count < _REGIONS or len(late) < 2:
-        return mean_of_top(late, max(count // 10, 1))
+    are_voxels = count >= _REGIONS
+    count = max(count // 50, _FEWEST) if are_voxels else max(count // 10, 1)
+
+    def mean_of_top(uptake: Array) -> Array:
+        top = np.sort(np.argpartition(np.where(tissue, -uptake, np.inf), count - 1)[:count])
+        return mean_curve(frames, curves[:, top].T, tissue[top])
+
+    return _by_late_uptake(frames, curves, mean_of_top, are_voxels)
+
+
+def binds_clearly(frames: Frames, curve: Array, reference: Array) -> bool:
+    """Whether a curve ends far enough above the reference to give k2'."""
+    late = _late_frames(frames)
+    return bool(_uptake(frames, curve, late) > _BINDS * _uptake(frames, reference, late))
+
+
+def lesser_binding_curves(
+    frames: Frames, tacs: AnyArray, reference: Array, high: Array, among: Array | None = None
+) -> Array:
+    """If the `high` curve may be a gland's, the curves (levels, frames) to compare it with.
+
+    They are the means at each level of late uptake, from clear binding to half that of `high`.
+    """
+    late = _late_frames(frames)
+    least, most = _BINDS * _uptake(frames, reference, late), _uptake(frames, high, late) / 2
+    if high.max() < _MAY_BE_GLAND * reference.max() or not 0 < least < most:
+        return np.empty((0, len(frames)))
+    curves = to_host(flatten(frames, tacs)[0])
+    tissue = np.flatnonzero(ordinary_tissue(frames, curves.T)[0] if among is None else among)
+    sample = curves[:, tissue[:: len(tissue) // _LEVELS_SAMPLE + 1]]
+    are_voxels = len(tissue) >= _REGIONS
+    edges = np.geomspace(least, most, _LEVELS + 1)
+
+    def mean_of_levels(uptake: Array) -> Array:
+        members = np.digitize(uptake, edges) == np.arange(1, len(edges))[:, None]
+        counts = members.sum(axis=1, keepdims=True)
+        enough = counts >= (_FEWEST if are_voxels else 1)
+        return np.asarray(members @ sample.T / np.where(enough, counts, np.nan))
+
+    means = _by_late_uptake(frames, sample, mean_of_levels, are_voxels)
+    return np.asarray(means[np.isfinite(means).all(axis=1)])
+
+
+def _late_frames(frames: Frames) -> Array:
+    return np.flatnonzero(frames.after(min(frames.end[-1] / 2, frames.mid[-2:][0])))
+
+
+def _uptake(frames: Frames, curves: Array, chosen: Array) -> Array:
+    """The mean of curves (frames, ...) over the chosen frames."""
+    shares = frames.duration[chosen] / frames.duration[chosen].sum()
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.asarray(sum(float(s) * curves[i] for s, i in zip(shares, chosen, strict=True)))
+
+
+def _by_late_uptake(
+    frames: Frames, curves: Array, mean_of: Callable[[Array], Array], are_noisy: bool
+) -> Array:
+    """Means of curves that are chosen by late uptake; no frame's noise chooses its own curves."""
+    late = _late_frames(frames)
+    if not are_noisy or len(late) < 2:
+        return mean_of(_uptake(frames, curves, late))
     even, odd = late[::2], late[1::2]
-    by_even, by_odd = (mean_of_top(half, max(count // 50, 20)) for half in (even, odd))
-    curve: Array = (by_even + by_odd) / 2
-    curve[even] = by_odd[even]
-    curve[odd] = by_even[odd]
-    return curve
+    by_even, by_odd = (mean_of(_uptake(frames, curves, half)) for half in (even, odd))
+    means: Array = (by_even + by_odd) / 2
+    means[..., even] = by_odd[..., even]
+    means[..., odd] = by_even[..., odd]
+    return means

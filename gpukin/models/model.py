@@ -84,6 +84,10 @@ class ScanFacts(Protocol):
         """The mean curve of its high-binding tissue."""
 
     @property
+    def lesser_binding(self) -> Array:
+        """The curves that must bear out its k2', if it may be a gland's: (curves, frames)."""
+
+    @property
     def high_binding_source(self) -> str:
         """Where that curve came from, in words."""
 

@@ -12,6 +12,7 @@ from gpukin.models.arterial import BloodVolume
 from gpukin.models.k2prime import fitted_k2prime
 from gpukin.models.logan import Logan, LoganRef
 from gpukin.models.model import Model
+from gpukin.models.reference import ReferenceModel
 from gpukin.models.srtm import SRTM
 from gpukin.models.tstar import straight_from
 
@@ -21,7 +22,7 @@ def estimate_k2prime(
     reference: ArrayLike,
     tacs: AnyArray,
     weights: Weights = "decay",
-    model: Callable[[Frames, ArrayLike, Weights], Model] = SRTM,
+    model: Callable[[Frames, ArrayLike, Weights], ReferenceModel] = SRTM,
 ) -> float:
     """Estimate the reference region's efflux rate from a three-parameter fit of high binding.
 

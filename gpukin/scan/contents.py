@@ -13,7 +13,13 @@ from gpukin.core.frames import Frames
 from gpukin.core.record import Recorded
 from gpukin.forward.weights import per_frame
 from gpukin.io.sidecar import Sidecar
-from gpukin.models.mean_curves import high_binding_curve, mean_curve, ordinary_tissue
+from gpukin.models.mean_curves import (
+    binds_clearly,
+    high_binding_curve,
+    lesser_binding_curves,
+    mean_curve,
+    ordinary_tissue,
+)
 from gpukin.scan.bridging import bridged
 from gpukin.scan.load_options import LoadOptions
 from gpukin.scan.merging import ColumnAverager, Merges
@@ -132,8 +138,31 @@ class Scan:
         """The curve from which k2' and t* are estimated; see `high_binding_curve`."""
         if self.named_high_binding:
             return self.named_high_binding.values
+        return self._highest[0]
+
+    @cached_property
+    def _highest(self) -> tuple[Array, Array]:
+        """The highest-binding curve, and the curves among which it was sought.
+
+        Labels show where the brain is, unless nothing in them binds more than the reference.
+        """
+        curves, labels = self._unmerged_curves, self.voxels and self.voxels.labels
         with blame(self.path):
-            return high_binding_curve(self.frames, self._unmerged_curves, self.tissue)
+            if self.voxels and labels and len(labels.names) > 1 and self.reference:
+                labelled = self.tissue & (labels.values[self.voxels.mask] > 0)
+                if labelled.any():
+                    curve = high_binding_curve(self.frames, curves, labelled)
+                    if binds_clearly(self.frames, curve, self.reference.values):
+                        return curve, labelled
+            return high_binding_curve(self.frames, curves, self.tissue), self.tissue
+
+    @property
+    def lesser_binding(self) -> Array:
+        """The curves that must bear out the k2' of `high_binding`, if that may be a gland's."""
+        if self.named_high_binding or not self.reference:
+            return np.empty((0, len(self.frames)))
+        curves, reference = self._unmerged_curves, self.reference.values
+        return lesser_binding_curves(self.frames, curves, reference, *self._highest)
 
     @property
     def high_binding_source(self) -> str:

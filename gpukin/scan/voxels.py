@@ -72,14 +72,16 @@ class Voxels:
             return self.known_regions[region]
         voxels = region.voxels(self.image, self.labels)
         if isinstance(region, ByMask) and why_resampled(Image.of(region.source), self.image):
-            checked_on_head(Image.of(region.source), self.image, self._head())
+            checked_on_head(Image.of(region.source), self.image, *self._mean_and_head())
         return voxels
 
-    def _head(self) -> Array:
+    def _mean_and_head(self) -> tuple[Array, Array]:
         if self.made_mask:
-            return self.mask
+            mean = np.zeros(self.image.voxels, np.float32)
+            mean[self.mask] = self.curves.mean(axis=1)
+            return mean, self.mask
         with summed(self.image, np.ones(self.image.volumes)) as (total, _):
-            return _head_of(self.image, total)
+            return total, _head_of(self.image, total)
 
     def tissue(self, frames: Frames, reference: Array | None = None) -> Array:
         """Whether each of `curves` has values, and lies neither in nor beside a hot organ.
@@ -175,7 +177,7 @@ def read_voxels(
             progress = stage("Finding the head", image.voxels * image.volumes)
             mean, inflated = stack.enter_context(summed(image, weights, progress))
             head = _head_of(image, mean)
-            notes = [checked_on_head(one, image, head) for one in resampled]
+            notes = [checked_on_head(one, image, mean, head) for one in resampled]
             mask = head if mask is None else mask
         outer_mask = np.zeros_like(mask) if labels is None else labels.values > 0
         for region in known_regions.values():
