@@ -8,6 +8,7 @@ import numpy as np
 
 from gpukin.core.arrays import AnyArray, Array
 from gpukin.core.errors import InputError
+from gpukin.core.estimates import Fit
 from gpukin.core.record import Recorded
 from gpukin.core.status import Status
 from gpukin.models.mean_curves import high_binding_curve, lesser_binding_curves
@@ -16,6 +17,8 @@ from gpukin.models.reference import ReferenceModel
 
 _AGREES = 1.4  # the factor within which tissues of one brain give the same k2'
 _LEAST_BPND = 0.5  # below which k2' is poorly determined
+_STRIATAL_R1 = 0.75, 1.5  # the delivery of deep grey matter, relative to the cerebellum
+_WIDE, _CONSTANT = 1.8, 1.15  # over such a ratio of BPND, slow binding moves k2' by more than this
 _FASTER = 2
 """A curve is of another tissue if it clears this many times as fast. The blurred rim of a hot
 region clears as slowly as that region does, and its k2' is that of no tissue."""
@@ -39,7 +42,7 @@ def fitted_k2prime(free: ReferenceModel, tacs: AnyArray) -> float:
 
 
 def _confirmed(free: Model, high: Array, lesser: Array) -> float:
-    """The k2' of the `high` curve, unless every other tissue among the `lesser` contradicts it."""
+    """The k2' of the `high` curve, unless the `lesser` curves contradict it."""
     fit = free.fit(high, backend="numpy")
     k2prime, status = float(fit["k2prime"]), Status(int(fit.status))
     if status != Status.OK or not k2prime > 0:
@@ -48,23 +51,34 @@ def _confirmed(free: Model, high: Array, lesser: Array) -> float:
             f"BPND {float(fit['BPND']):.3g}, with status {status.label}. Give k2' itself, or a "
             "high-binding region that differs clearly from the reference."
         )
-    others = _k2primes_of(free, lesser, _FASTER * float(fit["k2a"]))
-    if others.size and np.abs(np.log(others / k2prime)).min() > np.log(_AGREES):
+    if other := _contradiction(free, fit, lesser):
         raise InputError(
             f"k2' cannot be estimated: the hottest curves give {k2prime:.3g}/min, but the other "
-            f"tissue that binds gives {np.median(others):.3g}/min, so they may be those of a "
+            f"tissue that binds gives {other:.3g}/min, so they may be those of a "
             "gland. Name a region of the brain with --high-binding, or give --k2prime."
         )
     return k2prime
 
 
-def _k2primes_of(free: Model, curves: Array, least_k2a: float) -> Array:
-    """The k2' of those curves that determine it, and that clear at least this fast."""
-    if not len(curves):
-        return np.empty(0)
-    fit = free.fit(curves, backend="numpy")
-    telling = (fit.status == Status.OK) & (fit["BPND"] > _LEAST_BPND) & (fit["k2a"] > least_k2a)
-    return np.asarray(fit["k2prime"][telling & (fit["k2prime"] > 0)])
+def _contradiction(free: Model, high: Fit, lesser: Array) -> float | None:
+    """The k2' of the other tissues that bind, if it shows that the `high` fit is of none of them.
+
+    Slow binding lowers the apparent k2' of a tissue, and the more so the less it binds. That
+    excuses a higher k2' in a curve that has a striatum's delivery.
+    """
+    if not len(lesser):
+        return None
+    fit = free.fit(lesser, backend="numpy")
+    telling = (fit.status == Status.OK) & (fit["BPND"] > _LEAST_BPND) & (fit["k2prime"] > 0)
+    telling &= fit["k2a"] > _FASTER * high["k2a"]
+    bpnd, rates = fit["BPND"][telling], fit["k2prime"][telling]
+    ratios = high["k2prime"] / rates
+    if not rates.size or np.any((ratios < _AGREES) & (ratios > 1 / _AGREES)):
+        return None
+    is_constant = bpnd.max() > _WIDE * bpnd.min() and rates.max() < _CONSTANT * rates.min()
+    if not is_constant and ratios.min() > 1 and _STRIATAL_R1[0] < high["R1"] < _STRIATAL_R1[1]:
+        return None
+    return float(np.median(rates))
 
 
 def _estimated(

@@ -202,6 +202,46 @@ def test_an_animals_small_brain_is_no_hot_organ(reference):
     assert scan.high_binding[-1] > CURVES[2, -1]
 
 
+def gland(height, minutes):
+    return height * CURVES.max() * (1 - np.exp(-FRAMES.mid / minutes))
+
+
+@pytest.mark.parametrize(("height", "minutes"), [(1.5, 30), (2.5, 30), (1.5, 50), (1.5, 5)])
+def test_a_gland_that_srtm_fits_does_not_decide_k2prime(rng, height, minutes):
+    labels, activity = head()
+    where = np.s_[2:18, 2:6, 12:17]
+    activity[where], labels[where] = gland(height, minutes), 0
+    activity = noisy(activity, rng, 0.02)
+    found = fitted(scan_of(activity, labels)).settings["k2prime"]
+    assert found == pytest.approx(truth.K2PRIME, rel=0.05)
+    reference, high = (image(np.uint8(labels == one)) for one in (1, 3))
+    scan = scan_of(activity)
+    for model in ("srtm2", "mrtm2"):
+        with pytest.raises(InputError, match=r"k2' cannot be estimated.*high-binding"):
+            fit_scan(model, scan, reference=reference, backend="numpy")
+    named = fit_scan("srtm2", scan, reference=reference, high_binding=high, backend="numpy")
+    assert named.settings["k2prime"] == pytest.approx(truth.K2PRIME, rel=0.05)
+    with pytest.raises(InputError, match="k2' cannot be estimated"):
+        estimate_k2prime(FRAMES, CURVES[1], np.vstack([CURVES[1:], gland(height, minutes)]))
+
+
+def test_labels_without_binding_do_not_hold_the_high_binding_curve():
+    labels, activity = head()
+    labels[labels > 1] = 0
+    labels[:10] *= 2
+    found = fitted(scan_of(activity, labels)).settings["k2prime"]
+    assert found == pytest.approx(truth.K2PRIME, rel=0.02)
+
+
+@pytest.mark.parametrize("others", [[0.7], [0.7, 1, 2.5]])
+@pytest.mark.parametrize(("k2", "k4", "bpnd"), [(0.21, 0.043, 12), (0.1, 0.04, 16)])
+def test_a_slowly_binding_striatum_is_no_gland(k2, k4, bpnd, others):
+    curves = truth.tissue(FRAMES, 0.2, k2, k4 * np.r_[0, others, bpnd], k4)
+    assert curves[-1].max() > 2.5 * curves[0].max()
+    expected = estimate_k2prime(FRAMES, curves[0], curves[-1])
+    assert estimate_k2prime(FRAMES, curves[0], curves) == pytest.approx(expected)
+
+
 def voxels_tested(maps, column):
     table = {"participant_id": list(range(len(maps))), column: list(map(image, maps))}
     result = group_statistics(table, permutations=100)

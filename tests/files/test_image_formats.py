@@ -3,10 +3,12 @@
 import nibabel as nib
 import numpy as np
 import pytest
+from scipy.ndimage import binary_dilation, gaussian_filter
 
 from gpukin import InputError, fit_scan, load_scan
 from gpukin.io.names import labels_for
 from gpukin.io.nifti import Image
+from gpukin.simulate.anatomy import brain
 from tests.files.study import (
     AFFINE,
     gpukin,
@@ -14,8 +16,10 @@ from tests.files.study import (
     numbers,
     only,
     save_image,
+    save_sidecar,
     save_table,
 )
+from validation import truth
 
 HALVED = AFFINE @ np.array(
     [[0.5, 0, 0, -0.25], [0, 0.5, 0, -0.25], [0, 0, 0.5, -0.25], np.eye(4)[3]]
@@ -65,6 +69,33 @@ def test_labels_of_a_larger_anatomical_grid(study, name, shift, message):
         assert message in study.refused("--labels", labels, "--reference", 1)
     else:
         assert_right(study, "--labels", labels, "--reference", 1)
+
+
+@pytest.mark.parametrize("lowest", [0, 6])
+def test_shifted_labels_that_stay_on_the_head(tmp_path, rng, lowest):
+    anatomy = brain((32, 36, 26))
+    labels = np.int16(anatomy.labels)
+    labels[15:17, 15:22, 17:19] = 9  # a ventricle
+    labels[binary_dilation(labels, iterations=2) & (labels == 0)] = 10  # the scalp
+    uptake = np.array([0, 1.2, 0.9, 1, 1.4, 3, 3, 3.5, 3.5, 0, 0.4])
+    mean = gaussian_filter(uptake[labels], 0.6) * rng.normal(1, 0.1, labels.shape)
+    mean[:, :, :lowest] = 0
+    frames = truth.SCHEDULES[14]
+    activity = np.float32(mean[..., None] * truth.reference(frames))
+    pet = save_image(tmp_path / "sub-01_space-T1w_pet.nii", activity, anatomy.affine)
+    save_sidecar(pet.with_suffix(".json"), frames)
+    affine = anatomy.affine @ np.linalg.inv(AFFINE) @ HALVED
+
+    def load(values, shift):
+        path = tmp_path / "sub-01_space-T1w_dseg.nii"
+        return load_scan(pet, labels=save_image(path, finer(values), moved(affine, shift)))
+
+    for kept in (range(11), range(10), [1], [2], [4], [5, 6, 7, 8]):
+        load(labels * np.isin(labels, kept), [2, -1, 1])
+    for kept in (range(11), range(10)):
+        for shift in 12 * np.eye(3):
+            with pytest.raises(InputError, match="clearly better once moved"):
+                load(labels * np.isin(labels, kept), shift)
 
 
 def test_matching_extents_do_not_excuse_a_shift_or_another_space(study):
