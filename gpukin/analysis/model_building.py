@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
-from gpukin.blood.delay import estimate_delay
+from gpukin.blood.delay import estimate_delay, shows_delay
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
+from gpukin.core.input_function import ExaminedInput
 from gpukin.core.record import Recorded
 from gpukin.forward.weights import frame_weights, poisson_weights
 from gpukin.models.model import Model
@@ -101,7 +102,8 @@ def build_model(
         with examination.estimating():
             records["delay"] = choose_delay(scan, weights, recipe.delay)
         records |= scan.blood.settings
-        arguments["blood"] = scan.blood.prepared.blood.delayed(records["delay"].value / 60)
+        blood = scan.blood.prepared.blood.delayed(records["delay"].value / 60)
+        arguments["blood"] = ExaminedInput.of(blood)
 
     with examination.estimating(), blame(scan.path):
         given = _given_settings(kind, scan, recipe, "reference" in arguments)
@@ -139,8 +141,8 @@ def choose_weights(scan: Scan, given: str | Array | None, default: str) -> tuple
 def choose_delay(scan: Scan, weights: Array, given: float | Literal["fit"]) -> Recorded:
     """The seconds by which to move a scan's blood later.
 
-    With `fit`, it is `estimate_delay` of the scan's mean curve. A scan that has no early frames
-    cannot show its delay, and gets 0.
+    With `fit`, it is `estimate_delay` of the scan's mean curve. A scan that has no early frames,
+    or only long ones, cannot show its delay, and gets 0.
     """
     assert scan.blood
     with blame(scan.blood.names):
@@ -150,6 +152,8 @@ def choose_delay(scan: Scan, weights: Array, given: float | Literal["fit"]) -> R
             return Recorded(given, "s")
         if not scan.frames.has_uptake:
             return Recorded(0.0, "s", "not fitted, as the scan has no early frames")
+        if not shows_delay(scan.frames):
+            return Recorded(0.0, "s", "not fitted, as the early frames are too long to show it")
         minutes = estimate_delay(scan.frames, scan.blood.prepared.blood, scan.mean, weights)
         return Recorded(round(60 * minutes, 1), "s", FITTED_DELAY)
 

@@ -1,5 +1,6 @@
 """How well a blood curve agrees with the tissue that it is supposed to have fed."""
 
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -81,6 +82,26 @@ class Tissue:
         counts = np.maximum(self._curve / self._curve.max(), _LOWEST_COUNTS)
         self._weights = frame_weights(self.frames, "decay") / counts
         self._early = early_frames(self.frames, self._weights)
+
+    def decayed(self, half_life: float) -> "Tissue":
+        """Let the curve decay from the injection on.
+
+        Its noise decays with it, so misfits can be compared with those of this curve.
+
+        Parameters
+        ----------
+        half_life : float
+            In minutes. A negative one undoes that decay, and so corrects for it.
+
+        Returns
+        -------
+        Tissue
+        """
+        left = 0.5 ** (self.frames.mid / half_life)
+        other = copy(self)
+        other._curve = self._curve * left
+        other._weights = self._weights / left**2
+        return other
 
     def early_misfits(self, blood: InputFunction, delays: Array) -> Array:
         """Fit the first ten minutes at each of some delays.

@@ -7,12 +7,14 @@ import numpy as np
 from gpukin.blood.mixture import Mixture, early_frames
 from gpukin.core.arrays import AnyArray, Array
 from gpukin.core.errors import InputError
-from gpukin.core.frames import Frames
+from gpukin.core.frames import ROUNDING, Frames
 from gpukin.core.input_function import InputFunction
 from gpukin.forward.weights import Weights, frame_weights
 from gpukin.models.mean_curves import mean_curve
 
 LONGEST_DELAY = 1.5  # minutes, in either direction
+_ARRIVAL = 1  # minutes: about when a bolus reaches the tissue
+_LONGEST_FRAME = 2  # minutes: within a longer one, a delay looks like another K1 or blood volume
 _COARSE_POINTS = 37  # delays 5 s apart
 _FINE_POINTS = 11
 _FINE_HALF_WIDTHS = (5 / 60, 1 / 60)  # minutes about the best delay, in each finer search
@@ -59,6 +61,12 @@ def estimate_delay(
             "blood and frames count from the same time, or give the delay itself."
         )
     return round(best * _TENTHS_OF_SECONDS) / _TENTHS_OF_SECONDS
+
+
+def shows_delay(frames: Frames) -> bool:
+    """Whether the scan has frames at the tracer's arrival, which are short enough to time it."""
+    at_arrival = np.argmax(frames.end > _ARRIVAL)
+    return frames.has_uptake and bool(frames.duration[at_arrival] <= _LONGEST_FRAME + ROUNDING)
 
 
 def delay_profile(

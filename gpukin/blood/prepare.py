@@ -63,6 +63,8 @@ def prepare_blood(
     ratio_fit: str = "interpolate",
     input_fit: str = "interpolate",
     dispersion: float = 0,
+    *,
+    require_peak: bool = True,
 ) -> PreparedBlood:
     """Merge blood recordings, correct plasma for metabolites, and fit the input function.
 
@@ -84,6 +86,9 @@ def prepare_blood(
     dispersion : float, optional
         The time constant of the dispersion to correct, in minutes, up to 1. It applies to the
         autosampler's activities, or to all activities if there is no autosampler.
+    require_peak : bool, optional
+        Whether to refuse samples that begin too late to show the peak. `load_scan` leaves that to
+        the check `blood-peak`.
 
     Returns
     -------
@@ -106,7 +111,9 @@ def prepare_blood(
         plasma = _total_plasma(recordings, whole, ratio_fit, steps)
         parent = _parent_plasma(recordings, plasma, parent_fit, steps, notes)
 
-    InputFunction(parent.time, parent.values).require_peak()
+    sampled = InputFunction(parent.time, parent.values)
+    if require_peak:
+        sampled.require_peak()
     if whole:
         ratio = parent.values.max() / whole.values.max()
         if not 1 / _UNIT_MISMATCH < ratio < _UNIT_MISMATCH:

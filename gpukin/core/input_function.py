@@ -132,6 +132,18 @@ class InputFunction:
             )
 
 
+class ExaminedInput(InputFunction):
+    """An input whose peak is left to the checks on its scan, which know what the model needs."""
+
+    @classmethod
+    def of(cls, blood: InputFunction) -> "ExaminedInput":
+        """The same samples, which a model will not refuse for a missing peak."""
+        return cls(blood.time, blood.plasma, blood.whole_blood)
+
+    def require_peak(self) -> None:
+        """Pass, whenever the samples begin."""
+
+
 def _samples(name: str, values: ArrayLike, count: int | None) -> Array:
     """Return a read-only copy of `count` finite values, or of any number if that is None."""
     refuse_masked(values, name, "sample")

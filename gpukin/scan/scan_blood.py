@@ -57,9 +57,8 @@ class ScanBlood:
         without = f", without the venous samples of {', '.join(vessels.left_out)}"
         with blame(_names(options) + (without if vessels.left_out else "")):
             _require_promised_fraction(files, vessels)
-            prepared = prepare_blood(
-                vessels.recordings, options.parent_fit, options.ratio_fit, options.input_fit
-            )
+            fits = options.parent_fit, options.ratio_fit, options.input_fit
+            prepared = prepare_blood(vessels.recordings, *fits, require_peak=False)
             blood_curves(prepared.blood, frames.end[-1])  # refuses samples that end too soon
         has_units = bool(sidecar.units) and all(file.has_units for file in files)
         sidecars = (*(file.sidecar for file in files), sidecar)

@@ -117,7 +117,7 @@ def test_blood_that_comes_too_late_needs_its_delay_stated(scan):
     message = scan.refused()
     assert "blood-mismatch" in message
     assert "--delay -60" in message
-    assert "not at the given 0 s" in scan.refused("--delay", 0)
+    assert "not at the 0 s in use" in scan.refused("--delay", 0)
     np.testing.assert_allclose(scan.fit("--delay", -60, column="K1"), 0.3, 0.02)
 
 

@@ -8,14 +8,16 @@ import numpy as np
 
 from gpukin.blood.agreement import Agreement, Tissue
 from gpukin.blood.delay import delay_profile
+from gpukin.blood.prepare import PreparedBlood
 from gpukin.blood.samples import Series
 from gpukin.blood.unsampled import Completion, Gap, bolus_gap, fillings, fitted
 from gpukin.core.arrays import Array
 from gpukin.core.frames import Frames
-from gpukin.core.input_function import InputFunction
+from gpukin.core.input_function import ExaminedInput, InputFunction
 from gpukin.core.status import Status
 from gpukin.models.arterial import ArterialModel
 from gpukin.scan.contents import Scan
+from gpukin.scan.scan_blood import ScanBlood
 
 _FEWEST_FRAMES = 8  # a mixture of compartments fits fewer whatever the blood
 _SAME_DELAY = 0.06 / 60  # minutes: a fitted delay is rounded to 0.1 s
@@ -44,7 +46,7 @@ class Trial:
         self.prepared = scan.blood.prepared
         self.blood = self.prepared.blood
         """Before any delay."""
-        self.files = " with ".join(path.name for path in scan.blood.options.blood)
+        self.files = file_names(scan.blood)
         self.delay = float(model.blood.time[-1] - self.blood.time[-1])
         """The model's, in minutes."""
         self.outcome = next(iter(model.results))
@@ -83,8 +85,7 @@ class Trial:
     @cached_property
     def gap(self) -> Gap | None:
         """Where the samples miss the rise or the peak."""
-        step = self.prepared.steps.get("input")
-        return bolus_gap(step.samples if step else Series(self.blood.time, self.blood.plasma))
+        return gap_in(self.prepared)
 
     @property
     def completions(self) -> list[Completion]:
@@ -92,8 +93,8 @@ class Trial:
         assert self.gap
         return _completions(self.tissue, self.blood, self.gap, self.fitted_delay)
 
-    def regional_fits(self) -> Iterator[Completion]:
-        """How the blood fits the high-binding curve, and a few regions across their range."""
+    def regional_tissues(self) -> Iterator[Tissue]:
+        """The high-binding curve, and a few regions across their range."""
         curves = [self.scan.high_binding]
         if self.scan.regions:
             regions = self.scan.regions.curves
@@ -101,8 +102,7 @@ class Trial:
             ranked = regions[activity > 0][np.argsort(activity[activity > 0])]
             curves += list(ranked[:: len(ranked) // _MOST_REGIONS + 1])
         for curve in curves:
-            tissue = Tissue(self.scan.frames, curve, self._usable)
-            yield fitted(tissue, self.blood, self.fitted_delay)
+            yield Tissue(self.scan.frames, curve, self._usable)
 
     def shift(self, bloods: Iterable[InputFunction], names: Iterable[str] = ()) -> Shift:
         """The largest change that any of these delayed inputs makes to a result.
@@ -115,13 +115,24 @@ class Trial:
         present = self.model.fit(curves, backend="numpy")
         is_ok = present.status == Status.OK
         shifts = [Shift(self.outcome, 0)]
-        for blood in bloods:
+        for blood in map(ExaminedInput.of, bloods):
             other = self.model.changed(blood=blood, reference=None, free_fraction=None)
             fit = other.fit(curves, backend="numpy")
             for name in judged:
                 shares = (fit[name] / present[name] - 1)[is_ok | ~is_ok.any()]
                 shifts += [Shift(name, float(one)) for one in shares[np.isfinite(shares)]]
         return max(shifts, key=lambda one: abs(one.share))
+
+
+def file_names(blood: ScanBlood) -> str:
+    """The blood's files, without their folders."""
+    return " with ".join(path.name for path in blood.options.blood)
+
+
+def gap_in(prepared: PreparedBlood) -> Gap | None:
+    """Where the samples that an input was made from miss the rise or the peak."""
+    step, blood = prepared.steps.get("input"), prepared.blood
+    return bolus_gap(step.samples if step else Series(blood.time, blood.plasma))
 
 
 @lru_cache(maxsize=_REMEMBERED)

@@ -1,4 +1,4 @@
-"""The check that blood was corrected for decay, and only once."""
+"""The checks that blood and tissue were corrected for decay, and only once."""
 
 from dataclasses import dataclass
 
@@ -22,6 +22,7 @@ _SPREAD_BY = 40  # minutes that a scan must last to show those rates
 _MARKEDLY = 2
 _CLEARLY = 1.25
 _ABOUT_AS_WELL = 1.5
+_SOUND_MISFIT = 0.03  # of a curve: the errors of good blood samples can leave this much
 _MOST_ERROR = 0.05  # the share by which the main outcome may be off
 _NEARBY_DELAYS = np.linspace(-8, 8, 5) / 60  # minutes
 
@@ -74,6 +75,48 @@ def find_wrong_decay(trial: Trial) -> Fault | None:
         f"nuclide decays by {decay:.1%}. Once it {change}, {misfits}, which moves {shift}.",
         f"Check how the blood was corrected. {remedy}",
     )
+
+
+def find_wrong_tissue_decay(trial: Trial) -> Fault | None:
+    """Find tissue that its blood fits markedly better with one correction more, or one less.
+
+    Decay changes all regions alike, and a displacement does not, so no region may fit worse.
+    """
+    half_life = trial.scan.frames.half_life
+    if half_life is None or not trial.has_frames or trial.agreement.whole_misfit < _SOUND_MISFIT:
+        return None
+    gains = {one: _by_other_tissue(trial, trial.tissue, one) for one in (-half_life, half_life)}
+    change = max(gains, key=lambda one: gains[one].gain)
+    if gains[change].gain < _MARKEDLY:
+        return None
+    regional = (_by_other_tissue(trial, tissue, change) for tissue in trial.regional_tissues())
+    if any(one.gain < 1 / _CLEARLY for one in regional):
+        return None
+    if find_wrong_decay(trial):  # which explains the misfit already
+        return None
+    if change < 0:
+        seems, changed = "not to be corrected", "is corrected"
+        remedy = (
+            "If it was not corrected, set ImageDecayCorrected to false in its JSON. If it was, "
+            "the late plasma is too high: check its parent fraction and its own correction."
+        )
+    else:
+        seems, changed = "to be corrected twice", "decays again"
+        remedy = (
+            "If it is corrected already, set ImageDecayCorrected to true in its JSON. If that is "
+            "so, the late plasma is too low: check its parent fraction and its own correction."
+        )
+    return Fault(
+        f"The tissue seems {seems} for decay. Once it {changed}, and is fitted with "
+        f"{trial.files}, {gains[change]}.",
+        f"Check how the scan was corrected. {remedy}",
+    )
+
+
+def _by_other_tissue(trial: Trial, tissue: Tissue, half_life: float) -> _Misfits:
+    delays = trial.fitted_delay + _NEARBY_DELAYS
+    misfits = (one.whole_misfit(trial.blood, delays) for one in (tissue, tissue.decayed(half_life)))
+    return _Misfits("any kinetics", *misfits)
 
 
 def _clearance(trial: Trial) -> float:

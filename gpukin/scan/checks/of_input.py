@@ -5,14 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from gpukin.blood.agreement import Agreement
-from gpukin.blood.unsampled import fillings, parent_tails
+from gpukin.blood.unsampled import Gap, fillings, fitted, parent_tails
 from gpukin.core.errors import InputError
 from gpukin.core.input_function import ARRIVAL_SHARE, InputFunction
 from gpukin.models.arterial import ArterialModel
 from gpukin.models.model import Model
-from gpukin.scan.checks.blood_trial import Shift, Trial
+from gpukin.scan.checks.blood_trial import Shift, Trial, file_names, gap_in
 from gpukin.scan.checks.check import Fault, ModelCheck, ScanCheck
-from gpukin.scan.checks.of_blood_decay import find_wrong_decay
+from gpukin.scan.checks.of_blood_decay import find_wrong_decay, find_wrong_tissue_decay
 from gpukin.scan.contents import Scan
 
 _MOST_DOUBT = 0.1  # the share by which what was not sampled may move a result
@@ -20,6 +20,9 @@ _MOST_ERROR = 0.05  # the same for a compartment model, where the tissue shows w
 _PLAUSIBLE = 3  # z-score up to which a fit is as good as the best
 _CERTAIN = 10  # z-score beyond which it is worse; high, as the blood's own errors add to the noise
 _SLIGHT_CHANGE = 0.03  # of the last parent fraction, which is too little to refit for
+# A bolus is over after so many unsampled minutes, if this share of the peak follows at once.
+_WHOLE_BOLUS = 2
+_HALF_PEAK = 0.5
 
 # Misfits, as shares of the curve. Sound scans reach 4% early, and a displacement 6% overall.
 _MOST_MISFIT = 0.05
@@ -34,6 +37,25 @@ _MOST_DELAY_ERROR = 35 / 60  # so that a delay of 0 passes wherever the true one
 _CHECK_FILES = (
     "Check that the blood belongs to this scan, and that both count from the same TimeZero."
 )
+_ADD_SAMPLES = "Add the early samples, such as the autosampler's file."
+
+
+def _missed_bolus(scan: Scan, kind: type[Model]) -> Fault | None:
+    """Samples that begin after the bolus, so that nothing limits its area or shows its delay."""
+    if not (kind.needs_blood and scan.blood):
+        return None
+    gap = gap_in(scan.blood.prepared)
+    if gap is None or gap.before > ARRIVAL_SHARE or not _hides_bolus(gap):
+        return None
+    return Fault(
+        f"Plasma in {file_names(scan.blood)} is first seen at {gap.end:.3g} min, already at "
+        f"{gap.after:.0%} of its highest, so the peak is missing.",
+        _ADD_SAMPLES,
+    )
+
+
+def _hides_bolus(gap: Gap) -> bool:
+    return gap.end - gap.start > _WHOLE_BOLUS and gap.after > _HALF_PEAK
 
 
 def _missed_peak(trial: Trial) -> Fault | None:
@@ -50,7 +72,7 @@ def _missed_peak(trial: Trial) -> Fault | None:
         f"{trial.files} misses the plasma's {part}: it has no sample between {gap.start * 60:.0f} "
         f"and {gap.end * 60:.0f} s, where it goes from {gap.before:.0%} to {gap.after:.0%} of its "
         f"highest. A plausible course between them moves {shift}.",
-        f"Add the early samples, such as the autosampler's file.{others}",
+        _ADD_SAMPLES + others,
     )
 
 
@@ -157,8 +179,8 @@ def _disagreement(trial: Trial, blood: InputFunction, fit: Agreement) -> Fault |
         if abs(shift.share) > _MOST_ERROR:
             return Fault(
                 f"{trial.files} fits the scan at a delay of {fit.delay * 60:.0f} s, and not at the "
-                f"given {trial.delay * 60:.0f} s. The difference moves {shift}.",
-                f"{_CHECK_FILES} Then correct --delay, or leave it out.",
+                f"{trial.delay * 60:.0f} s in use. The difference moves {shift}.",
+                f"{_CHECK_FILES} Then give the right --delay.",
             )
     return None
 
@@ -169,7 +191,8 @@ def _fits_a_region(trial: Trial, fit: Agreement) -> bool:
     The liver has a second input, and blood reaches the organs of a body at different times.
     """
     most = min(fit.misfit / _BEYOND_NOISE, _MOST_MISFIT_IF_LEADING)
-    return any(one.misfit < most and -one.delay <= _USUAL_LEAD for one in trial.regional_fits())
+    fits = (fitted(tissue, trial.blood, trial.fitted_delay) for tissue in trial.regional_tissues())
+    return any(one.misfit < most and -one.delay <= _USUAL_LEAD for one in fits)
 
 
 def _check(name: str, find: Callable[[Trial], Fault | None]) -> ModelCheck:
@@ -188,8 +211,10 @@ def _check(name: str, find: Callable[[Trial], Fault | None]) -> ModelCheck:
 
 
 BLOOD_CHECKS: list[ScanCheck | ModelCheck] = [
+    ScanCheck("blood-peak", _missed_bolus),
     _check("blood-peak", _missed_peak),
     _check("blood-decay", find_wrong_decay),
     _check("parent-tail", _unsampled_parent),
+    _check("tissue-decay", find_wrong_tissue_decay),
     _check("blood-mismatch", _mismatch),
 ]
