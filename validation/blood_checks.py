@@ -1,7 +1,8 @@
 """False alarms and detections of the checks on blood: `python -m validation.blood_checks`.
 
 The optional arguments are the number of scans of each kind, and the first seed. A fault spoils a
-fit if it moves K1, VT or Ki of the median region by over 10% from what the sound blood gives.
+fit if it moves K1, VT or Ki of the median region by over 10% from what the sound blood gives. A
+wrong decay correction of the tissue always counts as spoiling.
 """
 
 import os
@@ -18,7 +19,7 @@ from gpukin.analysis.model_building import Recipe, build_model
 from gpukin.models.registry import MODELS
 from gpukin.scan.checks import CHECK_NAMES
 from gpukin.scan.checks.of_input import BLOOD_CHECKS
-from validation.blood_scans import FAULTS, SOUND, simulate
+from validation.blood_scans import FAULTS, SOUND, TISSUE_FAULTS, simulate
 
 DATA = Path(os.environ.get("GPUKIN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 NAMES = {check.name for check in BLOOD_CHECKS}
@@ -61,7 +62,7 @@ def rates(kind, seeds, folder):
         simulated = simulate(kind, seed)
         for name in models_for(kind, simulated):
             results, failed = outcome(simulated, name, folder)
-            is_spoiled = kind in FAULTS and results is None
+            is_spoiled = kind in TISSUE_FAULTS or (kind in FAULTS and results is None)
             if results is not None and simulated.blood is not simulated.sound_blood:
                 truth, _ = outcome(simulated, name, folder, sound=True)
                 if truth is not None:

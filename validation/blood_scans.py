@@ -29,11 +29,19 @@ SOUND = (
     *("C-11", "F-18", "FDG", "late FDG", "water"),
     *("infusion", "slow injection", "displacement", "fraction to 60 min"),
     *("fast-clearing C-11", "trapped C-11"),
+    *("FDG with k4", "FDG in long frames"),
+)
+TISSUE_FAULTS = (
+    "C-11 tissue decayed",
+    "C-11 tissue twice",
+    "FDG tissue decayed",
+    "FDG tissue twice",
 )
 FAULTS = (
     *("uncorrected C-11", "uncorrected F-18", "uncorrected water", "corrected twice"),
     *("uncorrected FDG", "missed peak", "missed rise", "fraction ends early"),
-    *("other injection", "late clock"),
+    *("other injection", "late clock", "late first sample"),
+    *TISSUE_FAULTS,
 )
 
 
@@ -128,7 +136,7 @@ def _tissue(rng, kind, parent):
             yield (0.2 + 0.5 * share) * _washed_out(parent, (0.2 + 0.5 * share) / 0.9)
             continue
         if "FDG" in kind or "trapped" in kind:
-            rates = 0.1 * flow, 0.13, 0.02 + 0.06 * share, 0
+            rates = 0.1 * flow, 0.13, 0.02 + 0.06 * share, k4 / 10 if "k4" in kind else 0
         else:
             rates = k1 * flow, k2 * flow, binding * share * k4 + 1e-6, k4
         curve = _two_tissues(parent, *rates)
@@ -150,6 +158,8 @@ def _tacs(rng, kind, nuclide, parent, whole):
     end = np.cumsum(duration)
     if kind == "late FDG":
         end, duration = 30 + 5.0 * np.arange(1, 9), np.full(8, 5.0)
+    if "long frames" in kind:
+        end, duration = 5.0 * np.arange(1, 13), np.full(12, 5.0)
     start = end - duration
     vb, level = rng.uniform(0.02, 0.07), rng.choice([0.003, 0.01, 0.03, 0.08])
     counts = duration * 0.5 ** ((start + end) / 2 / HALF_LIVES[nuclide])
@@ -160,6 +170,8 @@ def _tacs(rng, kind, nuclide, parent, whole):
         spread = level * np.sqrt(curve * curve.mean() * np.median(counts) / counts)
         tacs[f"region{region}"] = curve + spread * rng.standard_normal(len(curve))
     common = 1 + 0.3 * level * rng.standard_normal(len(end))  # as from motion or scatter
+    if kind in TISSUE_FAULTS:
+        common *= 2 ** ((start + end) / 2 / HALF_LIVES[nuclide] * (1 if "twice" in kind else -1))
     return {name: one * common if "region" in name else one for name, one in tacs.items()}
 
 
@@ -201,6 +213,8 @@ def _spoiled(rng, kind, blood, half_life):
     if kind == "missed peak":
         last = seconds[np.argmax(plasma > rng.uniform(0.3, 0.9) * plasma.max())]
         kept = (seconds <= last) | (seconds >= peak + rng.uniform(45, 150))
+    elif kind == "late first sample":
+        kept = seconds >= rng.choice([60, 90, 120, 180])
     elif kind == "missed rise":
         kept = seconds >= seconds[np.argmax(plasma > rng.uniform(0.5, 0.9) * plasma.max())]
     else:

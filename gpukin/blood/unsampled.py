@@ -8,6 +8,7 @@ import numpy as np
 from gpukin.blood.agreement import Tissue
 from gpukin.blood.samples import Series
 from gpukin.core.arrays import Array
+from gpukin.core.frames import ROUNDING
 from gpukin.core.input_function import ARRIVAL_SHARE, InputFunction
 
 _LONGEST_STEP = 35 / 60  # minutes between samples that still follow a bolus
@@ -49,6 +50,23 @@ class Gap:
     end: float
     before: float
     after: float
+
+    def hides_arrival(self, minutes: float, share: float) -> bool:
+        """Say whether the tracer arrived unseen.
+
+        Parameters
+        ----------
+        minutes : float
+            The length that the gap must exceed.
+        share : float
+            The share of the peak that the sample after it must exceed.
+
+        Returns
+        -------
+        bool
+        """
+        is_long = self.end - self.start > minutes + ROUNDING
+        return is_long and self.before <= ARRIVAL_SHARE and self.after > share
 
 
 @dataclass(frozen=True)

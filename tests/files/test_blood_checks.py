@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import gpukin as gk
+from gpukin.analysis.model_building import Recipe, build_model
 from gpukin.blood.samples import Series
 from gpukin.blood.unsampled import bolus_gap, parent_tails
 from tests.files.study import load_table, numbers, only, save_sidecar, save_table, save_tacs
@@ -58,6 +59,21 @@ def test_a_missed_peak_stops_k1_but_not_logan(scan):
     assert settings["accepted"] == "blood-peak"
 
 
+def test_samples_from_one_minute_on_suffice_for_logan(scan):
+    scan.columns = sampled(SECONDS[SECONDS >= 60])
+    assert "check blood-peak" in scan.refused()
+    np.testing.assert_allclose(scan.fit("--tstar", 30, model="logan"), VT, 0.1)
+
+
+@pytest.mark.parametrize("model", ["1tc", "logan", "patlak"])
+def test_samples_from_three_minutes_on_fail_a_check_that_can_be_accepted(scan, model):
+    scan.columns = sampled(SECONDS[SECONDS >= 180])
+    message = scan.refused(model=model)
+    assert "check blood-peak" in message
+    assert "peak is missing" in message
+    scan.fit("--accept", "blood-peak", model=model, column="Ki" if model == "patlak" else "VT")
+
+
 def test_a_curve_that_is_followed_has_no_gap():
     minutes = np.r_[0:2:0.25, 2, 3, 5, 10, 30, 60]
     assert bolus_gap(Series(minutes, truth.plasma(minutes))) is None
@@ -86,6 +102,32 @@ def test_fluorine_plasma_may_outrun_its_nuclide(scan):
     scan.fit()
     scan.columns["plasma_radioactivity"] *= 0.5 ** (SECONDS / 60 / 109.77)
     assert "check blood-decay" in scan.refused()
+
+
+@pytest.mark.parametrize(("half_lives", "seems"), [(1, "not to be"), (-1, "to be corrected twice")])
+def test_tissue_with_a_wrong_correction_is_refused(scan, half_lives, seems):
+    tacs = truth.noisy(FRAMES, TACS, 0.01, np.random.default_rng(1))
+    scan.save_scan(FRAMES, tacs * 0.5 ** (half_lives * FRAMES.mid / truth.HALF_LIFE))
+    message = scan.refused("--tstar", 30, model="logan")
+    assert "check tissue-decay" in message
+    assert f"The tissue seems {seems}" in message
+
+
+def failed_checks(kind, seeds, folder):
+    return [outcome(simulate(kind, seed), "patlak", folder)[1] for seed in seeds]
+
+
+def test_fdg_tissue_that_is_corrected_twice_is_not_blamed_on_the_blood(tmp_path):
+    assert failed_checks("FDG tissue twice", [1, 2, 3], tmp_path) == [["tissue-decay"]] * 3
+
+
+def test_uncorrected_fdg_blood_is_refused_though_noise_hides_most_of_the_gain(tmp_path):
+    assert failed_checks("uncorrected FDG", [12, 18], tmp_path) == [["blood-decay"]] * 2
+
+
+@pytest.mark.parametrize("kind", ["FDG with k4", "displacement"])
+def test_washout_is_not_taken_for_decay(kind, tmp_path):
+    assert not any(failed_checks(kind, range(10), tmp_path))
 
 
 def test_a_parent_fraction_that_ends_early(scan):
@@ -119,6 +161,22 @@ def test_blood_that_comes_too_late_needs_its_delay_stated(scan):
     assert "--delay -60" in message
     assert "not at the 0 s in use" in scan.refused("--delay", 0)
     np.testing.assert_allclose(scan.fit("--delay", -60, column="K1"), 0.3, 0.02)
+
+
+@pytest.mark.parametrize("delay", ["fit", 0])
+@pytest.mark.parametrize("frames", [FRAMES, gk.Frames(np.arange(0, 90, 5), np.full(18, 5))])
+def test_blood_that_is_minutes_late_is_blamed_on_its_clock(scan, frames, delay):
+    scan.save_scan(frames, 1000 * truth.measured(frames, 0.3, 0.3 / VT))
+    scan.columns["time"] = SECONDS + 300
+    assert "count from the same" in scan.refused("--delay", delay)
+
+
+def test_long_frames_get_no_fitted_delay(tmp_path):
+    tacs, blood = simulate("FDG in long frames", 1).save(tmp_path)
+    scan = gk.load_scan(tacs, blood=blood)
+    delay = build_model(gk.Patlak, scan, Recipe({"tstar": 30})).settings["delay"]
+    assert delay.value == 0
+    assert delay.origin.startswith("not fitted")
 
 
 @pytest.mark.parametrize("delay", ["fit", 0])

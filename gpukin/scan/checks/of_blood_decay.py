@@ -14,15 +14,18 @@ from gpukin.scan.checks.check import Fault
 _SLOWEST_IF_UNCORRECTED = 0.75
 # Rates per minute of parent and metabolites together, once the bolus has spread.
 _FASTEST_RISE = 0.012  # that metabolites or an infusion explain
+_SLOW_CLEARANCE = 0.003  # which nearly all blood reaches after a bolus
 _FAST_CLEARANCE = 0.025  # which is rare
 _FASTEST_CLEARANCE = 0.042
 _SPREAD_BY = 40  # minutes that a scan must last to show those rates
 
 # Ratios of misfits.
 _MARKEDLY = 2
+_MARKEDLY_IN_TISSUE = 2.5  # as a correction of displaced tissue can halve its misfit
 _CLEARLY = 1.25
 _ABOUT_AS_WELL = 1.5
-_SOUND_MISFIT = 0.03  # of a curve: the errors of good blood samples can leave this much
+_SIGNIFICANT = 3.5  # z-score of a gain, which noisy blood samples reach in one sound scan of 200
+_SOUND_MISFIT = 0.04  # of a curve: scattered samples or a mild displacement can leave this much
 _MOST_ERROR = 0.05  # the share by which the main outcome may be off
 _NEARBY_DELAYS = np.linspace(-8, 8, 5) / 60  # minutes
 
@@ -39,6 +42,10 @@ class _Misfits:
     def gain(self) -> float:
         return self.before / self.after
 
+    def is_significant(self, frames: int) -> bool:
+        """Whether the gain is beyond chance, if what is left in so many frames is noise."""
+        return frames * (self.gain**2 - 1) > _SIGNIFICANT**2
+
     def __str__(self) -> str:
         return f"the misfit of {self.kinetics} goes from {self.before:.2%} to {self.after:.2%}"
 
@@ -51,7 +58,7 @@ def find_wrong_decay(trial: Trial) -> Fault | None:
     rate, decay = _clearance(trial), np.log(2) / half_life
     if rate > _SLOWEST_IF_UNCORRECTED * decay:
         other = trial.blood.decayed(-half_life)
-        misfits = _markedly_better(trial, other)
+        misfits = _markedly_better(trial, other, still_clears=rate - decay > _SLOW_CLEARANCE)
         if not misfits and decay > _FAST_CLEARANCE and trial.scan.frames.end[-1] > _SPREAD_BY:
             misfits = _borne(trial, other, rate)
         seems, change, trend = "not to be corrected", "is corrected", f"falls by {rate:.1%}"
@@ -65,7 +72,7 @@ def find_wrong_decay(trial: Trial) -> Fault | None:
         remedy = "Correct it only once, and leave out --blood-decay if it is corrected already."
     else:
         return None
-    if not misfits:
+    if not misfits or _is_tissue_at_fault(trial, other):
         return None
     shift = trial.shift([other.delayed(trial.delay)])
     if abs(shift.share) <= _MOST_ERROR:
@@ -78,22 +85,11 @@ def find_wrong_decay(trial: Trial) -> Fault | None:
 
 
 def find_wrong_tissue_decay(trial: Trial) -> Fault | None:
-    """Find tissue that its blood fits markedly better with one correction more, or one less.
-
-    Decay changes all regions alike, and a displacement does not, so no region may fit worse.
-    """
-    half_life = trial.scan.frames.half_life
-    if half_life is None or not trial.has_frames or trial.agreement.whole_misfit < _SOUND_MISFIT:
+    """Find tissue that its blood fits markedly better with one correction more, or one less."""
+    better = _better_tissue(trial)
+    if better is None or find_wrong_decay(trial):
         return None
-    gains = {one: _by_other_tissue(trial, trial.tissue, one) for one in (-half_life, half_life)}
-    change = max(gains, key=lambda one: gains[one].gain)
-    if gains[change].gain < _MARKEDLY:
-        return None
-    regional = (_by_other_tissue(trial, tissue, change) for tissue in trial.regional_tissues())
-    if any(one.gain < 1 / _CLEARLY for one in regional):
-        return None
-    if find_wrong_decay(trial):  # which explains the misfit already
-        return None
+    change, misfits = better
     if change < 0:
         seems, changed = "not to be corrected", "is corrected"
         remedy = (
@@ -108,9 +104,36 @@ def find_wrong_tissue_decay(trial: Trial) -> Fault | None:
         )
     return Fault(
         f"The tissue seems {seems} for decay. Once it {changed}, and is fitted with "
-        f"{trial.files}, {gains[change]}.",
+        f"{trial.files}, {misfits}.",
         f"Check how the scan was corrected. {remedy}",
     )
+
+
+def _better_tissue(trial: Trial) -> tuple[float, _Misfits] | None:
+    """The half-life by which to let the tissue decay for it to fit markedly better, and the gain.
+
+    A displacement also lowers the late frames. Unlike decay, it leaves some region as it was.
+    """
+    half_life = trial.scan.frames.half_life
+    if half_life is None or not trial.has_frames or trial.agreement.whole_misfit < _SOUND_MISFIT:
+        return None
+    fits = {one: _by_other_tissue(trial, trial.tissue, one) for one in (-half_life, half_life)}
+    change = max(fits, key=lambda one: fits[one].gain)
+    mean = fits[change]
+    if mean.gain < _MARKEDLY_IN_TISSUE:
+        return None
+    regions = (_by_other_tissue(trial, tissue, change) for tissue in trial.regional_tissues())
+    spared = (one.gain < _MARKEDLY and one.before < mean.before / _ABOUT_AS_WELL for one in regions)
+    return None if change < 0 and any(spared) else (change, mean)
+
+
+def _is_tissue_at_fault(trial: Trial, other: InputFunction) -> bool:
+    """Whether another correction of the tissue fits clearly better than this other blood."""
+    better = _better_tissue(trial)
+    if better is None:
+        return False
+    _, misfits = better
+    return _by_any_kinetics(trial, trial.tissue, other).after > _CLEARLY * misfits.after
 
 
 def _by_other_tissue(trial: Trial, tissue: Tissue, half_life: float) -> _Misfits:
@@ -128,10 +151,13 @@ def _clearance(trial: Trial) -> float:
     return late_clearance(blood.time, np.nan_to_num(blood.plasma / fraction, posinf=0))
 
 
-def _markedly_better(trial: Trial, corrected: InputFunction) -> _Misfits | None:
+def _markedly_better(trial: Trial, corrected: InputFunction, still_clears: bool) -> _Misfits | None:
     """The fit that the correction improves markedly, if there is one.
 
     The simplest kinetics count only if they then fit about as well as any kinetics did before.
+    Noise hides much of a gain, so if the corrected blood still clears, it is enough that both the
+    simplest kinetics and any kinetics gain significantly. Washout, as by a small k4, can make the
+    first gain, and scattered samples the second.
     """
     tissue = trial.tissue_of(trial.scan.high_binding)
     simplest = _by_simplest_kinetics(trial, tissue, corrected)
@@ -142,7 +168,13 @@ def _markedly_better(trial: Trial, corrected: InputFunction) -> _Misfits | None:
         if simplest.after < _MARKEDLY * least:
             return simplest
     free = _by_any_kinetics(trial, trial.tissue, corrected)
-    return free if free.gain > _MARKEDLY else None
+    if free.gain > _MARKEDLY:
+        return free
+    frames = len(trial.tissue.frames)
+    if not (still_clears and free.is_significant(frames)):
+        return None
+    simplest = _by_simplest_kinetics(trial, trial.tissue, corrected)
+    return simplest if simplest.is_significant(frames) else None
 
 
 def _borne(trial: Trial, corrected: InputFunction, rate: float) -> _Misfits | None:

@@ -21,8 +21,11 @@ _PLAUSIBLE = 3  # z-score up to which a fit is as good as the best
 _CERTAIN = 10  # z-score beyond which it is worse; high, as the blood's own errors add to the noise
 _SLIGHT_CHANGE = 0.03  # of the last parent fraction, which is too little to refit for
 # A bolus is over after so many unsampled minutes, if this share of the peak follows at once.
-_WHOLE_BOLUS = 2
+_WHOLE_BOLUS = 1.5
 _HALF_PEAK = 0.5
+# The same for the whole rise, on which K1 rests.
+_WHOLE_RISE = 0.75
+_AT_PEAK = 0.95
 
 # Misfits, as shares of the curve. Sound scans reach 4% early, and a displacement 6% overall.
 _MOST_MISFIT = 0.05
@@ -45,7 +48,7 @@ def _missed_bolus(scan: Scan, kind: type[Model]) -> Fault | None:
     if not (kind.needs_blood and scan.blood):
         return None
     gap = gap_in(scan.blood.prepared)
-    if gap is None or gap.before > ARRIVAL_SHARE or not _hides_bolus(gap):
+    if gap is None or not _hides_bolus(gap):
         return None
     return Fault(
         f"Plasma in {file_names(scan.blood)} is first seen at {gap.end:.3g} min, already at "
@@ -55,23 +58,26 @@ def _missed_bolus(scan: Scan, kind: type[Model]) -> Fault | None:
 
 
 def _hides_bolus(gap: Gap) -> bool:
-    return gap.end - gap.start > _WHOLE_BOLUS and gap.after > _HALF_PEAK
+    return gap.hides_arrival(_WHOLE_BOLUS, _HALF_PEAK)
 
 
 def _missed_peak(trial: Trial) -> Fault | None:
     """Samples that miss the rise or the peak, if what lay between them matters to the model."""
-    gap = trial.gap
+    gap, gives_k1 = trial.gap, "K1" in trial.model.results
     if gap is None:
         return None
-    shift = _shift_by_gap(trial)
-    if shift is None:
+    if gives_k1 and gap.hides_arrival(_WHOLE_RISE, _AT_PEAK):
+        effect = "K1 rests on its course between them."
+    elif shift := _shift_by_gap(trial):
+        effect = f"A plausible course between them moves {shift}."
+    else:
         return None
     part = "peak" if gap.before > ARRIVAL_SHARE else "rise"
-    others = " Logan, MA1 and Patlak depend less on them." if "K1" in trial.model.results else ""
+    others = " Logan, MA1 and Patlak depend less on them." if gives_k1 else ""
     return Fault(
         f"{trial.files} misses the plasma's {part}: it has no sample between {gap.start * 60:.0f} "
         f"and {gap.end * 60:.0f} s, where it goes from {gap.before:.0%} to {gap.after:.0%} of its "
-        f"highest. A plausible course between them moves {shift}.",
+        f"highest. {effect}",
         _ADD_SAMPLES + others,
     )
 
@@ -136,7 +142,7 @@ def _unsampled_parent(trial: Trial) -> Fault | None:
 
 def _mismatch(trial: Trial) -> Fault | None:
     """Blood that comes too late to have fed the tissue, or that no kinetics turn into it."""
-    if not trial.shows_arrival:
+    if not trial.shows_arrival or (trial.gap and _hides_bolus(trial.gap)):
         return None
     fault = _disagreement(trial, trial.blood, trial.agreement)
     if fault and trial.gap:  # the gap does not matter to this model, so it must not count here
