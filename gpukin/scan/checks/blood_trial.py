@@ -10,7 +10,7 @@ from gpukin.blood.agreement import Agreement, Tissue
 from gpukin.blood.delay import delay_profile
 from gpukin.blood.prepare import PreparedBlood
 from gpukin.blood.samples import Series
-from gpukin.blood.unsampled import Completion, Gap, bolus_gap, fillings, fitted
+from gpukin.blood.unsampled import Completion, Gap, bolus_gap, fillings, fitted, parent_tails
 from gpukin.core.arrays import Array
 from gpukin.core.frames import Frames
 from gpukin.core.input_function import ExaminedInput, InputFunction
@@ -22,6 +22,7 @@ from gpukin.scan.scan_blood import ScanBlood
 _FEWEST_FRAMES = 8  # a mixture of compartments fits fewer whatever the blood
 _SAME_DELAY = 0.06 / 60  # minutes: a fitted delay is rounded to 0.1 s
 _MOST_REGIONS = 6
+_SLIGHT_CHANGE = 0.03  # of the last parent fraction, which is too little to refit for
 _REMEMBERED = 4  # fits, which the checks and the models of one scan share
 
 
@@ -49,6 +50,8 @@ class Trial:
         self.files = file_names(scan.blood)
         self.delay = float(model.blood.time[-1] - self.blood.time[-1])
         """The model's, in minutes."""
+        self.end = float(scan.frames.end[model.weights > 0][-1])
+        """That of the last fitted frame, in minutes."""
         self.outcome = next(iter(model.results))
         self._usable = model.given_weights > 0
         self.has_frames = np.count_nonzero(self._usable) >= _FEWEST_FRAMES
@@ -92,6 +95,20 @@ class Trial:
         """The blood as it is, and then with its gap filled in each way."""
         assert self.gap
         return _completions(self.tissue, self.blood, self.gap, self.fitted_delay)
+
+    @cached_property
+    def other_tails(self) -> list[InputFunction]:
+        """The blood with the lowest and the highest course of a parent fraction that ends early."""
+        step, blood = self.prepared.steps.get("parent fraction"), self.blood
+        if step is None or not 0 < step.samples.time[-1] < min(self.end, blood.time[-1]):
+            return []
+        used = step.shape(np.maximum(blood.time, step.samples.time[-1]))
+        low, high = (used[0] * tail / used for tail in parent_tails(step.samples, blood.time))
+        return [
+            InputFunction(blood.time, factor * blood.plasma, blood.whole_blood)
+            for factor, direction in ((low, -1), (high, 1))
+            if direction * (np.interp(self.end, blood.time, factor) - 1) > _SLIGHT_CHANGE
+        ]
 
     def regional_tissues(self) -> Iterator[Tissue]:
         """The high-binding curve, and a few regions across their range."""

@@ -112,6 +112,7 @@ def find_wrong_tissue_decay(trial: Trial) -> Fault | None:
 def _better_tissue(trial: Trial) -> tuple[float, _Misfits] | None:
     """The half-life by which to let the tissue decay for it to fit markedly better, and the gain.
 
+    The gain must hold for any course of an unsampled parent fraction.
     A displacement also lowers the late frames. Unlike decay, it leaves some region as it was.
     """
     half_life = trial.scan.frames.half_life
@@ -120,7 +121,8 @@ def _better_tissue(trial: Trial) -> tuple[float, _Misfits] | None:
     fits = {one: _by_other_tissue(trial, trial.tissue, one) for one in (-half_life, half_life)}
     change = max(fits, key=lambda one: fits[one].gain)
     mean = fits[change]
-    if mean.gain < _MARKEDLY_IN_TISSUE:
+    others = (_by_any_kinetics(trial, trial.tissue, one).after for one in trial.other_tails)
+    if min([mean.before, *others]) < _MARKEDLY_IN_TISSUE * mean.after:
         return None
     regions = (_by_other_tissue(trial, tissue, change) for tissue in trial.regional_tissues())
     spared = (one.gain < _MARKEDLY and one.before < mean.before / _ABOUT_AS_WELL for one in regions)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from gpukin.blood.agreement import Agreement
-from gpukin.blood.unsampled import Gap, fillings, fitted, parent_tails
+from gpukin.blood.unsampled import Gap, fillings, fitted
 from gpukin.core.errors import InputError
 from gpukin.core.input_function import ARRIVAL_SHARE, InputFunction
 from gpukin.models.arterial import ArterialModel
@@ -19,7 +19,6 @@ _MOST_DOUBT = 0.1  # the share by which what was not sampled may move a result
 _MOST_ERROR = 0.05  # the same for a compartment model, where the tissue shows what was missed
 _PLAUSIBLE = 3  # z-score up to which a fit is as good as the best
 _CERTAIN = 10  # z-score beyond which it is worse; high, as the blood's own errors add to the noise
-_SLIGHT_CHANGE = 0.03  # of the last parent fraction, which is too little to refit for
 # A bolus is over after so many unsampled minutes, if this share of the peak follows at once.
 _WHOLE_BOLUS = 1.5
 _HALF_PEAK = 0.5
@@ -112,23 +111,13 @@ def _area(blood: InputFunction) -> float:
 
 def _unsampled_parent(trial: Trial) -> Fault | None:
     """A parent fraction that ends early, if its further course matters to the main outcome."""
-    step, blood = trial.prepared.steps.get("parent fraction"), trial.blood
-    end = trial.scan.frames.end[trial.model.weights > 0][-1]
-    if step is None or not 0 < step.samples.time[-1] < min(end, blood.time[-1]):
+    if not trial.other_tails:
         return None
-    last = step.samples.time[-1]
-    used = step.shape(np.maximum(blood.time, last))
-    low, high = (used[0] * tail / used for tail in parent_tails(step.samples, blood.time))
-    bloods = [
-        InputFunction(blood.time, factor * blood.plasma, blood.whole_blood).delayed(trial.delay)
-        for factor, direction in ((low, -1), (high, 1))
-        if direction * (np.interp(end, blood.time, factor) - 1) > _SLIGHT_CHANGE
-    ]
-    if not bloods:
-        return None
-    shift = trial.shift(bloods)
+    shift = trial.shift(one.delayed(trial.delay) for one in trial.other_tails)
     if abs(shift.share) <= _MOST_DOUBT:
         return None
+    step = trial.prepared.steps["parent fraction"]
+    last, end = step.samples.time[-1], trial.end
     is_held = step.method == "interpolate"
     fit = " A fitted --parent-fit, such as hill, passes if the samples determine its tail."
     return Fault(
