@@ -8,18 +8,21 @@ import numpy as np
 
 from gpukin.blood.agreement import Agreement, Tissue
 from gpukin.blood.delay import delay_profile
+from gpukin.blood.prepare import PreparedBlood
 from gpukin.blood.samples import Series
-from gpukin.blood.unsampled import Completion, Gap, bolus_gap, fillings, fitted
+from gpukin.blood.unsampled import Completion, Gap, bolus_gap, fillings, fitted, parent_tails
 from gpukin.core.arrays import Array
 from gpukin.core.frames import Frames
-from gpukin.core.input_function import InputFunction
+from gpukin.core.input_function import ExaminedInput, InputFunction
 from gpukin.core.status import Status
 from gpukin.models.arterial import ArterialModel
 from gpukin.scan.contents import Scan
+from gpukin.scan.scan_blood import ScanBlood
 
 _FEWEST_FRAMES = 8  # a mixture of compartments fits fewer whatever the blood
 _SAME_DELAY = 0.06 / 60  # minutes: a fitted delay is rounded to 0.1 s
 _MOST_REGIONS = 6
+_SLIGHT_CHANGE = 0.03  # of the last parent fraction, which is too little to refit for
 _REMEMBERED = 4  # fits, which the checks and the models of one scan share
 
 
@@ -44,9 +47,11 @@ class Trial:
         self.prepared = scan.blood.prepared
         self.blood = self.prepared.blood
         """Before any delay."""
-        self.files = " with ".join(path.name for path in scan.blood.options.blood)
+        self.files = file_names(scan.blood)
         self.delay = float(model.blood.time[-1] - self.blood.time[-1])
         """The model's, in minutes."""
+        self.end = float(scan.frames.end[model.weights > 0][-1])
+        """That of the last fitted frame, in minutes."""
         self.outcome = next(iter(model.results))
         self._usable = model.given_weights > 0
         self.has_frames = np.count_nonzero(self._usable) >= _FEWEST_FRAMES
@@ -83,8 +88,7 @@ class Trial:
     @cached_property
     def gap(self) -> Gap | None:
         """Where the samples miss the rise or the peak."""
-        step = self.prepared.steps.get("input")
-        return bolus_gap(step.samples if step else Series(self.blood.time, self.blood.plasma))
+        return gap_in(self.prepared)
 
     @property
     def completions(self) -> list[Completion]:
@@ -92,8 +96,22 @@ class Trial:
         assert self.gap
         return _completions(self.tissue, self.blood, self.gap, self.fitted_delay)
 
-    def regional_fits(self) -> Iterator[Completion]:
-        """How the blood fits the high-binding curve, and a few regions across their range."""
+    @cached_property
+    def other_tails(self) -> list[InputFunction]:
+        """The blood with the lowest and the highest course of a parent fraction that ends early."""
+        step, blood = self.prepared.steps.get("parent fraction"), self.blood
+        if step is None or not 0 < step.samples.time[-1] < min(self.end, blood.time[-1]):
+            return []
+        used = step.shape(np.maximum(blood.time, step.samples.time[-1]))
+        low, high = (used[0] * tail / used for tail in parent_tails(step.samples, blood.time))
+        return [
+            InputFunction(blood.time, factor * blood.plasma, blood.whole_blood)
+            for factor, direction in ((low, -1), (high, 1))
+            if direction * (np.interp(self.end, blood.time, factor) - 1) > _SLIGHT_CHANGE
+        ]
+
+    def regional_tissues(self) -> Iterator[Tissue]:
+        """The high-binding curve, and a few regions across their range."""
         curves = [self.scan.high_binding]
         if self.scan.regions:
             regions = self.scan.regions.curves
@@ -101,8 +119,7 @@ class Trial:
             ranked = regions[activity > 0][np.argsort(activity[activity > 0])]
             curves += list(ranked[:: len(ranked) // _MOST_REGIONS + 1])
         for curve in curves:
-            tissue = Tissue(self.scan.frames, curve, self._usable)
-            yield fitted(tissue, self.blood, self.fitted_delay)
+            yield Tissue(self.scan.frames, curve, self._usable)
 
     def shift(self, bloods: Iterable[InputFunction], names: Iterable[str] = ()) -> Shift:
         """The largest change that any of these delayed inputs makes to a result.
@@ -115,13 +132,24 @@ class Trial:
         present = self.model.fit(curves, backend="numpy")
         is_ok = present.status == Status.OK
         shifts = [Shift(self.outcome, 0)]
-        for blood in bloods:
+        for blood in map(ExaminedInput.of, bloods):
             other = self.model.changed(blood=blood, reference=None, free_fraction=None)
             fit = other.fit(curves, backend="numpy")
             for name in judged:
                 shares = (fit[name] / present[name] - 1)[is_ok | ~is_ok.any()]
                 shifts += [Shift(name, float(one)) for one in shares[np.isfinite(shares)]]
         return max(shifts, key=lambda one: abs(one.share))
+
+
+def file_names(blood: ScanBlood) -> str:
+    """The blood's files, without their folders."""
+    return " with ".join(path.name for path in blood.options.blood)
+
+
+def gap_in(prepared: PreparedBlood) -> Gap | None:
+    """Where the samples that an input was made from miss the rise or the peak."""
+    step, blood = prepared.steps.get("input"), prepared.blood
+    return bolus_gap(step.samples if step else Series(blood.time, blood.plasma))
 
 
 @lru_cache(maxsize=_REMEMBERED)

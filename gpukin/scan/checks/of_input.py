@@ -5,21 +5,26 @@ from collections.abc import Callable
 import numpy as np
 
 from gpukin.blood.agreement import Agreement
-from gpukin.blood.unsampled import fillings, parent_tails
+from gpukin.blood.unsampled import Gap, fillings, fitted
 from gpukin.core.errors import InputError
 from gpukin.core.input_function import ARRIVAL_SHARE, InputFunction
 from gpukin.models.arterial import ArterialModel
 from gpukin.models.model import Model
-from gpukin.scan.checks.blood_trial import Shift, Trial
+from gpukin.scan.checks.blood_trial import Shift, Trial, file_names, gap_in
 from gpukin.scan.checks.check import Fault, ModelCheck, ScanCheck
-from gpukin.scan.checks.of_blood_decay import find_wrong_decay
+from gpukin.scan.checks.of_blood_decay import find_wrong_decay, find_wrong_tissue_decay
 from gpukin.scan.contents import Scan
 
 _MOST_DOUBT = 0.1  # the share by which what was not sampled may move a result
 _MOST_ERROR = 0.05  # the same for a compartment model, where the tissue shows what was missed
 _PLAUSIBLE = 3  # z-score up to which a fit is as good as the best
 _CERTAIN = 10  # z-score beyond which it is worse; high, as the blood's own errors add to the noise
-_SLIGHT_CHANGE = 0.03  # of the last parent fraction, which is too little to refit for
+# A bolus is over after so many unsampled minutes, if this share of the peak follows at once.
+_WHOLE_BOLUS = 1.5
+_HALF_PEAK = 0.5
+# The same for the whole rise, on which K1 rests.
+_WHOLE_RISE = 0.75
+_AT_PEAK = 0.95
 
 # Misfits, as shares of the curve. Sound scans reach 4% early, and a displacement 6% overall.
 _MOST_MISFIT = 0.05
@@ -34,23 +39,45 @@ _MOST_DELAY_ERROR = 35 / 60  # so that a delay of 0 passes wherever the true one
 _CHECK_FILES = (
     "Check that the blood belongs to this scan, and that both count from the same TimeZero."
 )
+_ADD_SAMPLES = "Add the early samples, such as the autosampler's file."
+
+
+def _missed_bolus(scan: Scan, kind: type[Model]) -> Fault | None:
+    """Samples that begin after the bolus, so that nothing limits its area or shows its delay."""
+    if not (kind.needs_blood and scan.blood):
+        return None
+    gap = gap_in(scan.blood.prepared)
+    if gap is None or not _hides_bolus(gap):
+        return None
+    return Fault(
+        f"Plasma in {file_names(scan.blood)} is first seen at {gap.end:.3g} min, already at "
+        f"{gap.after:.0%} of its highest, so the peak is missing.",
+        _ADD_SAMPLES,
+    )
+
+
+def _hides_bolus(gap: Gap) -> bool:
+    return gap.hides_arrival(_WHOLE_BOLUS, _HALF_PEAK)
 
 
 def _missed_peak(trial: Trial) -> Fault | None:
     """Samples that miss the rise or the peak, if what lay between them matters to the model."""
-    gap = trial.gap
+    gap, gives_k1 = trial.gap, "K1" in trial.model.results
     if gap is None:
         return None
-    shift = _shift_by_gap(trial)
-    if shift is None:
+    if gives_k1 and gap.hides_arrival(_WHOLE_RISE, _AT_PEAK):
+        effect = "K1 rests on its course between them."
+    elif shift := _shift_by_gap(trial):
+        effect = f"A plausible course between them moves {shift}."
+    else:
         return None
     part = "peak" if gap.before > ARRIVAL_SHARE else "rise"
-    others = " Logan, MA1 and Patlak depend less on them." if "K1" in trial.model.results else ""
+    others = " Logan, MA1 and Patlak depend less on them." if gives_k1 else ""
     return Fault(
         f"{trial.files} misses the plasma's {part}: it has no sample between {gap.start * 60:.0f} "
         f"and {gap.end * 60:.0f} s, where it goes from {gap.before:.0%} to {gap.after:.0%} of its "
-        f"highest. A plausible course between them moves {shift}.",
-        f"Add the early samples, such as the autosampler's file.{others}",
+        f"highest. {effect}",
+        _ADD_SAMPLES + others,
     )
 
 
@@ -84,23 +111,13 @@ def _area(blood: InputFunction) -> float:
 
 def _unsampled_parent(trial: Trial) -> Fault | None:
     """A parent fraction that ends early, if its further course matters to the main outcome."""
-    step, blood = trial.prepared.steps.get("parent fraction"), trial.blood
-    end = trial.scan.frames.end[trial.model.weights > 0][-1]
-    if step is None or not 0 < step.samples.time[-1] < min(end, blood.time[-1]):
+    if not trial.other_tails:
         return None
-    last = step.samples.time[-1]
-    used = step.shape(np.maximum(blood.time, last))
-    low, high = (used[0] * tail / used for tail in parent_tails(step.samples, blood.time))
-    bloods = [
-        InputFunction(blood.time, factor * blood.plasma, blood.whole_blood).delayed(trial.delay)
-        for factor, direction in ((low, -1), (high, 1))
-        if direction * (np.interp(end, blood.time, factor) - 1) > _SLIGHT_CHANGE
-    ]
-    if not bloods:
-        return None
-    shift = trial.shift(bloods)
+    shift = trial.shift(one.delayed(trial.delay) for one in trial.other_tails)
     if abs(shift.share) <= _MOST_DOUBT:
         return None
+    step = trial.prepared.steps["parent fraction"]
+    last, end = step.samples.time[-1], trial.end
     is_held = step.method == "interpolate"
     fit = " A fitted --parent-fit, such as hill, passes if the samples determine its tail."
     return Fault(
@@ -114,7 +131,7 @@ def _unsampled_parent(trial: Trial) -> Fault | None:
 
 def _mismatch(trial: Trial) -> Fault | None:
     """Blood that comes too late to have fed the tissue, or that no kinetics turn into it."""
-    if not trial.shows_arrival:
+    if not trial.shows_arrival or (trial.gap and _hides_bolus(trial.gap)):
         return None
     fault = _disagreement(trial, trial.blood, trial.agreement)
     if fault and trial.gap:  # the gap does not matter to this model, so it must not count here
@@ -157,8 +174,8 @@ def _disagreement(trial: Trial, blood: InputFunction, fit: Agreement) -> Fault |
         if abs(shift.share) > _MOST_ERROR:
             return Fault(
                 f"{trial.files} fits the scan at a delay of {fit.delay * 60:.0f} s, and not at the "
-                f"given {trial.delay * 60:.0f} s. The difference moves {shift}.",
-                f"{_CHECK_FILES} Then correct --delay, or leave it out.",
+                f"{trial.delay * 60:.0f} s in use. The difference moves {shift}.",
+                f"{_CHECK_FILES} Then give the right --delay.",
             )
     return None
 
@@ -169,7 +186,8 @@ def _fits_a_region(trial: Trial, fit: Agreement) -> bool:
     The liver has a second input, and blood reaches the organs of a body at different times.
     """
     most = min(fit.misfit / _BEYOND_NOISE, _MOST_MISFIT_IF_LEADING)
-    return any(one.misfit < most and -one.delay <= _USUAL_LEAD for one in trial.regional_fits())
+    fits = (fitted(tissue, trial.blood, trial.fitted_delay) for tissue in trial.regional_tissues())
+    return any(one.misfit < most and -one.delay <= _USUAL_LEAD for one in fits)
 
 
 def _check(name: str, find: Callable[[Trial], Fault | None]) -> ModelCheck:
@@ -188,8 +206,10 @@ def _check(name: str, find: Callable[[Trial], Fault | None]) -> ModelCheck:
 
 
 BLOOD_CHECKS: list[ScanCheck | ModelCheck] = [
+    ScanCheck("blood-peak", _missed_bolus),
     _check("blood-peak", _missed_peak),
     _check("blood-decay", find_wrong_decay),
     _check("parent-tail", _unsampled_parent),
+    _check("tissue-decay", find_wrong_tissue_decay),
     _check("blood-mismatch", _mismatch),
 ]
