@@ -145,11 +145,16 @@ def sorted_as_text(table: Table, rng: Random) -> Table:
     return replace(table, curves=table.curves[:, np.argsort(numbers.astype(str))])
 
 
-def from_zero(table: Table, rng: Random) -> Table:
-    late = table.frames.start >= rng.uniform(20, 50)
-    frames = table.frames[late]
-    relabelled = Frames(frames.start - frames.start[0], frames.duration, frames.half_life)
-    return Table(relabelled, table.curves[:, late])
+def from_zero(earliest: float, latest: float) -> Callable[[Table, Random], Table]:
+    """A fault that times a scan from 0, though it starts between these minutes."""
+
+    def spoil(table: Table, rng: Random) -> Table:
+        late = table.frames.start >= rng.uniform(earliest, latest)
+        frames = table.frames[late]
+        relabelled = Frames(frames.start - frames.start[0], frames.duration, frames.half_life)
+        return Table(relabelled, table.curves[:, late])
+
+    return spoil
 
 
 SOUND = (
@@ -162,9 +167,12 @@ FAULTS: dict[str, Callable[[Table, Random], Table]] = {
     "shuffled": lambda table, rng: replace(table, curves=rng.permutation(table.curves, axis=1)),
     "later half shuffled": later_shuffled,
     "sorted as text": sorted_as_text,
-    "late, timed from 0": from_zero,
+    "5 to 20 min late, timed from 0": from_zero(5, 20),
+    "20 to 50 min late, timed from 0": from_zero(20, 50),
     "step to 0.5": scaled(0.5, None),
     "step to 0.75": scaled(0.75, None),
+    "step to 0.9": scaled(0.9, None),
+    "step to 1.15": scaled(1.15, None),
     "step to 2": scaled(2, None),
     "one frame empty": scaled(0, 1),
     "one frame halved": scaled(0.5, 1),
@@ -179,7 +187,7 @@ def drawn(count: int, seed: int) -> Iterator[tuple[str, float, Table]]:
     rng = np.random.default_rng(seed)
     for kind in (*SOUND, *FAULTS):
         for i in range(count):
-            choices = SPOILED[:-1] if kind == "late, timed from 0" else SPOILED
+            choices = SPOILED[:-1] if kind.endswith("timed from 0") else SPOILED
             basis = kind if kind in SOUND else choices[rng.integers(len(choices))]
             clean = sound(basis, REGIONS[i % len(REGIONS)], rng)
             for level in NOISE:

@@ -88,6 +88,37 @@ def test_a_late_scan_timed_from_0_stops_all_but_a_whole_suvr(tmp_path, block):
     np.testing.assert_allclose(fit("suvr", source, window=(0, 30)), right, rtol=1e-6)
 
 
+def timed_from_0(frames):
+    return Frames(frames.start - frames.start[0], frames.duration, frames.half_life)
+
+
+@pytest.mark.parametrize("minutes", [8, 10, 14, 20])
+@pytest.mark.parametrize("noise", [0, 0.005])
+def test_a_late_scan_whose_start_is_not_level(tmp_path, rng, minutes, noise):
+    late = FRAMES.start >= minutes
+    curves = CURVES * rng.normal(1, noise, CURVES.shape)
+    stopped("timing", "srtm", table(tmp_path, curves[:, late], timed_from_0(FRAMES[late])))
+
+
+@pytest.mark.parametrize("seconds", [10, 30, 60, 120, 300])
+def test_a_first_frame_of_any_length_shows_the_uptake(tmp_path, seconds):
+    frames = truth.schedule((3600 // seconds, seconds))
+    fit("srtm", table(tmp_path, curves_for(frames), frames))
+
+
+def test_a_scan_that_starts_when_the_counts_rise():
+    curve = np.array([0.62, 0.86, 0.94, 0.89, *np.linspace(0.9, 1, 14)])
+    assert not shift_of(Tissue(truth.schedule((18, 10)), curve[None]))
+
+
+@pytest.mark.parametrize("minutes", [10, 20])
+def test_real_curves_that_start_late(data, minutes):
+    for path in data.glob("dasb/*_tacs.tsv"):
+        scan = load_scan(path)
+        late = scan.frames.start >= minutes
+        assert shift_of(Tissue.from_curves(timed_from_0(scan.frames[late]), scan.curves[:, late]))
+
+
 def test_uptake_before_the_injection(tmp_path):
     assert "before the injection" in stopped("timing", "srtm", table(tmp_path, InjectionStart=180))
 
@@ -102,6 +133,22 @@ def test_a_step_is_named(tmp_path, model, factor):
             fit(model, source, **options)
     else:
         assert "From frame 25 on" in stopped("jump", model, source, **options)
+
+
+@pytest.mark.parametrize("model", ["srtm2", "logan"])
+@pytest.mark.parametrize(("factor", "noise"), [(0.9, 0), (1.1, 0), (0.85, 0.01), (1.2, 0.02)])
+@pytest.mark.parametrize("first", [20, 24, 29])
+def test_a_small_step_beyond_the_noise(tmp_path, rng, model, factor, noise, first):
+    curves = scaled(slice(first, None), factor) * rng.normal(1, noise, CURVES.shape)
+    options = {"srtm2": {"k2prime": 0.15}, "logan": {"tstar": 30}}[model]
+    assert f"frame {first + 1} on" in stopped("jump", model, table(tmp_path, curves), **options)
+
+
+@pytest.mark.parametrize("factor", [0.9, 1.1])
+def test_a_small_step_cancels_in_a_ratio(tmp_path, factor):
+    right = fit("suvr", table(tmp_path), window=(20, 80))
+    found = fit("suvr", table(tmp_path, scaled(slice(24, None), factor)), window=(20, 80))
+    np.testing.assert_allclose(found, right, rtol=0.02)
 
 
 def test_a_step_in_a_noisy_image(study, rng):
@@ -209,6 +256,11 @@ def test_real_curves_pass(data):
         ({"DecayCorrection": "NONE", "ImageDecayCorrected": True}, "NONE", 1),
         ({"DecayCorrectionFactor": FACTORS, "TracerRadionuclide": "F18"}, "20.36 min", 1),
         ({"RadionuclideHalfLife": 6586}, "RadionuclideHalfLife is 6586", 1),
+        *(
+            ({"TracerName": name, "TracerRadionuclide": "F18"}, "names C11", 1)
+            for name in ("[11C]raclopride", "C-11 PiB", "L-[1-11C]leucine", "¹¹C-UCB-J")
+        ),
+        ({"TracerName": "18FDG"}, "names F18", 1),
         ({"FrameReferenceTime": list(range(0, 3300, 100))}, "FrameReferenceTime", 1),
     ],
 )
@@ -235,6 +287,7 @@ def test_fields_that_contradict_each_other(tmp_path, fields, named, spoils_refer
         {"RadionuclideHalfLife": 20.4},
         {"FrameReferenceTime": (60_000 * FRAMES.mid).tolist()},
         {"ScanStart": 300},
+        *({"TracerName": name} for name in ("[11C]PS13", "Ro15-4513", "PF-1802", "18F and 11C")),
     ],
 )
 def test_fields_that_are_odd_but_harmless(tmp_path, fields):

@@ -13,14 +13,14 @@ _FADED = 0.1  # of the most activity in the last few frames
 _FADING_FRAMES = 8
 _SIGNIFICANT = 8  # standard deviations of a frame's noise
 
-# A late curve changes slowly. These rates are logarithms, and allow for a rapid washout.
-_SLOW_PER_MINUTE = 0.03
-_SLOW_PER_FRAME = 0.15
-_STEADY_FOR = 12  # minutes over which that rate is measured
+_SLOW = 0.45  # the most that a curve's logarithm may change along a trend that is extrapolated
+_SLOWING = 0.03  # how far a washout that slows can start above its later trend, as a share
+_STEADY_FOR = 12  # minutes over which a trend is measured, at most
 # How near to the later trend a first frame must lie, as a share, to show no uptake.
 _NEAR = 0.2
-_VERY_NEAR = 0.025
+_VERY_NEAR = 0.03
 _NOISIEST = 0.04  # more noise than this hides the uptake within a long frame
+_NOISE_FRAMES = 10  # that show the noise at the start: later ones add motion, and bends
 _AGREEING = 0.85  # the share of curves that must start as the mean does
 _RISEN = 2.5  # a curve that grows by this factor within the first pass has started from nothing
 
@@ -119,16 +119,21 @@ def no_uptake(tissue: Tissue) -> str | None:
     """The first frame is timed at the injection, but lies on the slow trend of those after it."""
     frames = tissue.frames
     first = int(np.argmax(frames.end > 0))
-    if width := int(np.sum(frames.end[first:] <= _ONSET)):
-        onset, trend = slice(first, first + width), slice(first + width, first + 3 * width)
-        fastest = _SLOW_PER_FRAME / (width * frames.duration[first])
-        is_late = _continues_trend(tissue, onset, trend, fastest, _NEAR)
+    width = int(np.sum(frames.end[first:] <= _ONSET))
+    onset = slice(first, first + max(width, 1))
+    if width:
+        near, stops = _NEAR, [first + 3 * width]
     else:
-        # In a longer frame, the bolus's blood can make up for the uptake that is still to come.
-        stop = max(int(np.sum(frames.end <= _STEADY_FOR)), first + 3)
-        onset, trend = slice(first, first + 1), slice(first + 1, stop)
-        is_late = _continues_trend(tissue, onset, trend, _SLOW_PER_MINUTE, _VERY_NEAR)
-    if not is_late:
+        # A longer frame lacks less. A bent curve needs a short trend, and a noisy one a long one.
+        steady = int(np.sum(frames.end <= _STEADY_FOR))
+        near, stops = _VERY_NEAR, sorted({first + 3, first + 4, max(steady, first + 3)})
+    trends = (slice(onset.stop, stop) for stop in stops)
+    trend = next((one for one in trends if _continues_trend(tissue, onset, one, near)), None)
+    if trend is None:
+        return None
+    # A scan that starts when the counts rise may show the uptake in its very first frame alone.
+    shortfall = (1 - _NEAR) * tissue.mean[first + 1] - tissue.mean[first]
+    if width > 1 and shortfall > 2 * tissue.noise(tissue.mean, trend.start)[0]:
         return None
     share = tissue.mean[onset].mean() / tissue.mean[trend].mean()
     return (
@@ -143,8 +148,7 @@ def ends_with_uptake(tissue: Tissue) -> str | None:
     third_last, second_last, last = tissue.mean[-3:]
     if not 0 < last < (1 - _NEAR) * min(second_last, second_last**2 / max(third_last, last)):
         return None
-    fastest = _SLOW_PER_FRAME / tissue.frames.duration[1]
-    if not _continues_trend(tissue, slice(0, 1), slice(1, 3), fastest, _VERY_NEAR):
+    if not _continues_trend(tissue, slice(0, 1), slice(1, 3), _VERY_NEAR):
         return None
     return (
         "No curve starts from nothing, and all plunge in the last frame. The frames seem to be in "
@@ -152,12 +156,10 @@ def ends_with_uptake(tissue: Tissue) -> str | None:
     )
 
 
-def _continues_trend(
-    tissue: Tissue, onset: slice, trend: slice, fastest: float, near: float
-) -> bool:
+def _continues_trend(tissue: Tissue, onset: slice, trend: slice, near: float) -> bool:
     """Whether frames at the injection lie on the exponential that the next ones follow.
 
-    It may change by `fastest` per minute, and they may leave it by the share `near`.
+    They may fall short of it by the share `near`, and exceed it as a slowing washout does.
     """
     frames = tissue.frames
     if frames.start[onset.start] > _AT_INJECTION or trend.stop > len(frames):
@@ -170,12 +172,15 @@ def _continues_trend(
     line = np.linalg.pinv(np.column_stack([np.ones_like(time), time]))
     start, rate = line @ np.log(curves[:, trend]).T
     expected = np.exp(start)
-    off_trend = np.abs(curves[:, onset].mean(axis=1) / expected - 1)
-    if abs(rate[0]) > fastest or off_trend[0] > near + _NOISIEST:
+    excess = curves[:, onset].mean(axis=1) / expected - 1
+    off_trend = np.maximum(-excess, excess - _SLOWING)
+    if abs(rate[0]) * time[-1] > _SLOW or off_trend[0] > near + _NOISIEST:
         return False
     # The first frame is on trial, so it cannot testify to the noise unless no other frame can.
     ignored = range(trend.start, trend.start) if len(frames) > 3 else None
-    noise = tissue.noise(curves, trend.start, ignored)[0] / expected
+    early = slice(max(_NOISE_FRAMES, trend.stop + onset.stop))
+    beginning = Tissue(frames[early], tissue.curves[:, early])
+    noise = beginning.noise(curves[:, early], trend.start, ignored)[0] / expected
     noise *= np.sqrt(1 / (onset.stop - onset.start) + line[0] @ line[0])
     if noise[0] > max(near, _NOISIEST) or off_trend[0] > near + noise[0]:
         return False

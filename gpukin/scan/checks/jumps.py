@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from gpukin.core.arrays import Array
 from gpukin.core.frames import Frames
+from gpukin.scan.checks.small_steps import small_step
 from gpukin.scan.checks.tissue import FIRST_PASS, Tissue
 
 # The least factors that count. Head motion moves one frame of a sound scan by up to 1.2, and the
@@ -84,6 +85,9 @@ def find_jumps(tissue: Tissue) -> list[Jump]:
     while len(jumps) < _MOST_JUMPS and len(tissue.frames) > 3:
         suspects = (one for sort in _suspects(tissue) for one in sort)
         jump = next((one.jump for one in suspects if _is_proven(tissue, one)), None)
+        if jump is None and (step := small_step(tissue)):
+            first, factor = step
+            jump = Jump(range(first, len(tissue.frames)), factor, lasting=True)
         if jump is None:
             break
         jumps.append(jump)

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
+from gpukin.core.frames import Frames
 from gpukin.models.model import Model
 from gpukin.models.suvr import SUVR
 from gpukin.scan.checks import frame_order
@@ -92,7 +93,7 @@ def _is_excused(scan: Scan, jump: Jump) -> bool:
     # A fall that spares the scan's own reference region is a loss of binding.
     if not (scan.reference and isinstance(scan.reference.region, ByName | ByMask)):
         return False
-    return jump.factor < 1 and not _shows(scan.reference.values, jump)
+    return jump.factor < 1 and not _shows(scan.frames, scan.reference.values, jump)
 
 
 def _spoils(scan: Scan, model: Model, tissue: Tissue, jumps: list[Jump]) -> bool:
@@ -109,7 +110,7 @@ def _spoils(scan: Scan, model: Model, tissue: Tissue, jumps: list[Jump]) -> bool
         mended = model
         if scan.reference and not model.needs_blood:
             reference = scan.reference.values
-            shared = [jump for jump in jumps if _shows(reference, jump)]
+            shared = [jump for jump in jumps if _shows(scan.frames, reference, jump)]
             mended = model.changed(reference=undone(shared, scan.frames, reference))
         found = main_outcome(model, curves)
         sound = main_outcome(mended, undone(jumps, scan.frames, curves))
@@ -120,10 +121,17 @@ def _spoils(scan: Scan, model: Model, tissue: Tissue, jumps: list[Jump]) -> bool
     return bool(moved.size and np.mean(~(moved <= _HARMLESS)) > _FEW_REGIONS)
 
 
-def _shows(curve: Array, jump: Jump) -> bool:
+def _shows(frames: Frames, curve: Array, jump: Jump) -> bool:
     """Whether a curve has the jump too. A reference from another file may not."""
-    before, after = curve[jump.frames.start - 1 : jump.frames.start + 1]
-    return not jump.lasting or bool(abs(after - jump.factor * before) < abs(after - before))
+    first, intervals = jump.frames.start, np.diff(frames.mid)
+    # The curve's own trend can be as large as a small step, so it is taken from both sides.
+    with np.errstate(all="ignore"):
+        rates = np.pad(np.diff(np.log(curve)) / intervals, 1, constant_values=np.nan)
+    beside = rates[[first - 1, first + 1]]
+    beside = beside[np.isfinite(beside)]
+    rate = beside.mean() if beside.size else 0
+    expected, after = curve[first - 1] * np.exp(rate * intervals[first - 1]), curve[first]
+    return not jump.lasting or bool(abs(after - jump.factor * expected) < abs(after - expected))
 
 
 def main_outcome(model: Model, curves: Array) -> Array:

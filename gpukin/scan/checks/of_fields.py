@@ -1,5 +1,7 @@
 """Checks that a sidecar's fields agree with each other."""
 
+import re
+import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +11,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
+from gpukin.io.sidecar import HALF_LIVES
 from gpukin.models.model import Model
 from gpukin.models.suvr import SUVR
 from gpukin.scan.checks.check import Fault, ModelCheck, ScanCheck
@@ -22,6 +25,9 @@ _FACTOR_FIELDS = ("DecayCorrectionFactor", "DecayFactor")  # the name in BIDS, a
 _HARMLESS = np.log(1.05)  # sound sidecars disagree with themselves about decay by up to 2%
 _SAME_START = 60  # seconds: a smaller shift is taken up by the blood's delay
 _SAME_FRAME = 5  # seconds by which a frame's reference time may lie outside it
+_IF_MISCORRECTED = (
+    "If the scanner was set to another radionuclide, correct the scan for decay again."
+)
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,12 @@ class _Fields:
         return half_life and float(np.log(2) / (60 * half_life))
 
     @property
+    def half_life_field(self) -> str:
+        """The field from which the half-life is taken."""
+        is_named = self.run.sidecar.nuclide_half_life is not None
+        return "TracerRadionuclide" if is_named else "RadionuclideHalfLife"
+
+    @property
     def dicom_correction(self) -> str:
         return str(self.run.sidecar.fields.get("DecayCorrection", "")).upper()
 
@@ -117,6 +129,7 @@ def _contradictions(scan: Scan, kind: type[Model]) -> Iterator[Fault]:
         for fields in runs:
             yield from _about_correction(fields)
             yield from _about_half_life(fields)
+            yield from _about_tracer_name(fields)
         # A factor that is common to all frames matters only beside blood.
         errors = [_scale_error(fields) for fields in runs]
         sizes = [size for size, _ in errors] + ([0.0] if kind.needs_blood else [])
@@ -167,13 +180,35 @@ def _about_half_life(fields: _Fields) -> Iterator[Fault]:
     # Factors may be for any moment of their frames, which leaves their rate this uncertain.
     slack = rate * np.ptp(fields.duration) / 2 + 0.01 * rate * fields.span
     if abs(other_rate - rate) * fields.span > _HARMLESS + slack:
-        named = fields.run.sidecar.nuclide_half_life
         yield Fault(
-            f"In {fields}, {'TracerRadionuclide' if named else 'RadionuclideHalfLife'} gives a "
+            f"In {fields}, {fields.half_life_field} gives a "
             f"half-life of {fields.run.frames.half_life:.4g} min, but {claim}.",
-            "Mend the wrong field, and check the frame times. If the scanner was set to another "
-            "radionuclide, correct the scan for decay again.",
+            f"Mend the wrong field, and check the frame times. {_IF_MISCORRECTED}",
         )
+
+
+def _about_tracer_name(fields: _Fields) -> Iterator[Fault]:
+    """The radionuclide, by which decay is corrected and weighted, against the tracer's label."""
+    name = str(fields.run.sidecar.fields.get("TracerName", ""))
+    half_life = fields.run.frames.half_life
+    labels = [nuclide for nuclide in HALF_LIVES if _is_labelled(name, nuclide)]
+    if not (half_life and labels):
+        return
+    if any(abs(np.log(HALF_LIVES[label] / half_life)) < _HARMLESS for label in labels):
+        return
+    yield Fault(
+        f"In {fields}, {fields.half_life_field} gives a half-life of {half_life:.4g} min, but "
+        f"TracerName {name!r} names {labels[0]}, with {HALF_LIVES[labels[0]]:.4g} min.",
+        f"Mend the wrong field. {_IF_MISCORRECTED}",
+    )
+
+
+def _is_labelled(name: str, nuclide: str) -> bool:
+    """As in [11C]DASB, 18FDG or O-15 water, but not within a code such as Ro15-4513."""
+    symbol = nuclide.rstrip("0123456789")
+    mass = nuclide.removeprefix(symbol)
+    label = rf"(?<![A-Z\d])({mass}[-)\]]?{symbol}|{symbol}-?{mass}(?!\d))"
+    return bool(re.search(label, unicodedata.normalize("NFKC", name).upper()))
 
 
 def _scale_error(fields: _Fields) -> tuple[float, str]:

@@ -81,14 +81,14 @@ class Tissue:
             return np.full(curves.shape[:-1], np.inf), 0
         inner = inner[clear]
         scatter = np.abs(departures(self.frames, curves))[..., clear] / _MEDIAN_DEVIATION
-        overall = median(scatter / self._counting_noise[inner]) * self._counting_noise[frame]
+        overall = median(scatter / self.counting_noise[inner]) * self.counting_noise[frame]
         nearest = np.argsort(np.abs(inner - frame), kind="stable")[:_NEARBY]
         length = self.frames.duration[inner[nearest]] / self.frames.duration[frame]
         nearby = median(scatter[..., nearest] * np.sqrt(length))
         return np.maximum(overall, nearby), len(inner)
 
     @cached_property
-    def _counting_noise(self) -> Array:
+    def counting_noise(self) -> Array:
         """The noise of each frame, up to a common factor."""
         frames = self.frames
         counts = np.maximum(self.mean, _LOWEST_COUNTS * self.mean.mean(where=self.mean > 0))
