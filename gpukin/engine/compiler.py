@@ -32,7 +32,8 @@ class Compiler:
         self.command = [*command, processor or _this_processor()]
         self._is_zig = any(Path(word).stem in ("zig", "ziglang") for word in command)
         self.name = "zig" if self._is_zig else Path(command[0]).name
-        self._macros = self._run(["-dM", "-E"], "")
+        # gcc lists them in an order that can change with the name of the source's folder.
+        self._macros = "".join(sorted(self._run(["-dM", "-E"], "").splitlines(keepends=True)))
         defined = [name for name in _LANES if self._defines(f"__{name}__")]
         self.simd = defined[0] if defined else "128-bit SIMD"
         self.lanes = _LANES.get(self.simd, 4)

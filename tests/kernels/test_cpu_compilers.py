@@ -59,3 +59,9 @@ def test_a_system_compiler_that_fails_gives_way_to_the_extra(zig, tmp_path, monk
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("CXX", "")
     assert find_compiler().name == "zig"
+
+
+def test_the_order_of_its_macros_is_no_part_of_a_compiler(monkeypatch):
+    listings = iter(["#define A 1\n#define B 2\n", "#define B 2\n#define A 1\n"])
+    monkeypatch.setattr(Compiler, "_run", lambda *_: next(listings))
+    assert Compiler(["c++"]).identity == Compiler(["c++"]).identity
