@@ -42,7 +42,10 @@ def test_links_lead_somewhere():
             assert path.exists(), (page, target)
             if anchor:
                 headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-                assert anchor in [one.lower().replace(" ", "-") for one in headings], (page, anchor)
+                anchors = [
+                    re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings
+                ]
+                assert anchor in anchors, (page, anchor)
 
 
 def test_the_api_reference_is_current_and_whole():
