@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -28,10 +29,14 @@ class Origin:
     """Its file, unless it was only in memory."""
     values: Array
 
+    @cached_property
+    def _of_values(self) -> str:
+        chosen = np.linspace(0, self.values.size - 1, min(self.values.size, _SAMPLED)).astype(int)
+        return _digest(self.values.flat[chosen].astype(float).tobytes())
+
     def checksums(self, folder: Path) -> dict[str, str]:
         """Of its values, and of its place as seen from the results. Neither reveals a folder."""
-        chosen = np.linspace(0, self.values.size - 1, min(self.values.size, _SAMPLED)).astype(int)
-        found = {"Values": _digest(self.values.flat[chosen].astype(float).tobytes())}
+        found = {"Values": self._of_values}
         if self.path:
             path, start = self.path.resolve(), folder.resolve()
             place = os.path.relpath(path, start) if path.drive == start.drive else path
