@@ -85,6 +85,8 @@ class BrainPhantom:
     correlation: float = 4.0
     delivery_spread: float = 0.12
     binding_spread: float = 0.3
+    variation: float = 20.0
+    """The distance over which delivery and binding vary."""
     lesion_sizes: tuple[float, ...] = (10.0,) * 12
     skewed: bool = False
     """Noise is then log-normal, as an iterative reconstruction makes it at low counts."""
@@ -185,7 +187,7 @@ class BrainPhantom:
         return self._blurred(self._veins.astype(float), 2 * self.blur) > 0.002
 
     def _smooth_factor(self, rng, spread):
-        field = self._blurred(rng.standard_normal(self.mask.shape), 20, mode="wrap")
+        field = self._blurred(rng.standard_normal(self.mask.shape), self.variation, mode="wrap")
         return np.exp(spread * np.clip(field / field.std(), -2.5, 2.5))
 
     def _blurred(self, volume, width, mode="constant"):

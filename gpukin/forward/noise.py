@@ -49,6 +49,16 @@ def frame_noise(frames: Frames, curves: Array, level: float, typical: float | No
     return np.asarray(level * np.sqrt(activity * typical * standard_weight / weights))
 
 
+def noise_level(frames: Frames, mean: Array, spread: Array) -> float:
+    """The `level` at which `frame_noise` of a mean curve best matches a measured spread.
+
+    Only the frames with a spread that is not NaN count, each by its duration.
+    """
+    known = np.isfinite(spread)
+    ratios = spread[known] / frame_noise(frames, mean, 1.0)[known]
+    return float(np.average(ratios, weights=frames.duration[known]))
+
+
 def noisy_curves(
     curve: Array, spread: Array, count: int, seed: int, stream: int = 0, backend: str = "auto"
 ) -> AnyArray:

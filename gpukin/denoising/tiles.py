@@ -1,0 +1,78 @@
+"""Divide a mask into boxes that are denoised one at a time, so that memory stays bounded."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+
+_MOST_VOXELS = 1_500_000  # in a box: a head in voxels of 2 mm fits in one
+_LONGEST = 256  # voxels along an edge, since smoothing costs more along a longer one
+_MARGIN = 8  # voxels that a box shares with its neighbour, so that no seam shows
+
+Box = tuple[slice, ...]
+
+
+@dataclass(frozen=True)
+class Tile:
+    """The voxels of a mask that lie in one box."""
+
+    inside: Array
+    """The mask within the box."""
+    columns: Array
+    """The number of each of those voxels among all of the mask's, in C order."""
+    own: Array
+    """Whether each belongs to this tile. The others are its margin."""
+
+
+def tiles_of(mask: Array) -> Iterator[Tile]:
+    """Tiles that own each voxel of a 3D mask once."""
+    if not mask.any():
+        return
+    in_rows = mask.sum(axis=2)
+    before_row = np.cumsum(in_rows).reshape(in_rows.shape) - in_rows
+    for core in _cores(mask, tuple(slice(0, size) for size in mask.shape)):
+        box = _tight(mask, _with_margin(core))
+        inside, rows = mask[box], mask[box[:2]]
+        first = before_row[box[:2]] + rows[..., : box[2].start].sum(axis=2)
+        numbers = first[..., None] + np.cumsum(inside, axis=2, dtype=np.int32) - 1
+        own = np.zeros(inside.shape, bool)
+        own[tuple(_relative(*pair) for pair in zip(core, box, strict=True))] = True
+        yield Tile(np.ascontiguousarray(inside), numbers[inside], own[inside])
+
+
+def _cores(mask: Array, box: Box) -> Iterator[Box]:
+    """Cut a box across its longest edge, into parts with equal counts, until each is small."""
+    box = _tight(mask, box)
+    shape = mask[_tight(mask, _with_margin(box))].shape
+    if np.prod(shape) <= _MOST_VOXELS and max(shape) <= _LONGEST:
+        yield box
+        return
+    axis = int(np.argmax(mask[box].shape))
+    counts = np.cumsum(mask[box].sum(axis=_others(axis)))
+    edge = box[axis]
+    cut = edge.start + int(np.clip(np.searchsorted(counts, counts[-1] / 2), 1, len(counts) - 1))
+    for part in (slice(edge.start, cut), slice(cut, edge.stop)):
+        yield from _cores(mask, (*box[:axis], part, *box[axis + 1 :]))
+
+
+def _tight(mask: Array, box: Box) -> Box:
+    """The smallest box that holds the same voxels of the mask."""
+    used = (
+        edge.start + np.flatnonzero(mask[box].any(axis=_others(axis)))
+        for axis, edge in enumerate(box)
+    )
+    return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in used)
+
+
+def _with_margin(box: Box) -> Box:
+    return tuple(slice(max(edge.start - _MARGIN, 0), edge.stop + _MARGIN) for edge in box)
+
+
+def _relative(edge: slice, outer: slice) -> slice:
+    return slice(edge.start - outer.start, edge.stop - outer.start)
+
+
+def _others(axis: int) -> tuple[int, ...]:
+    return tuple(other for other in range(3) if other != axis)
