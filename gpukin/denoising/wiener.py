@@ -26,10 +26,10 @@ _SHORTEST_CORRELATION = 0.7  # voxels, for noise that is not correlated
 _LEADING_NOISE = 0.5
 """The leading components are filtered as if they had this share of their noise. The error is flat
 about the optimum, so that costs little, and small structures keep more of their contrast."""
-_LEADING_RAMP, _OTHER_RAMP = (1.1, 3.2), (3.5, 7.0)
+_LEADING_RAMP, _OTHER_RAMP = (1.1, 3.2), (6.0, 12.0)
 """What was removed is put back where its local power is between these multiples of the typical."""
 _REAL_SHARE = 0.4  # of the square of what is put back: the rest is noise, and counts as error
-_FURTHEST_SHAPE = 4  # standard deviations, beyond which a shape's curvature is not extrapolated
+_FURTHEST_SHAPE = 3  # standard deviations, beyond which a shape's curvature is not extrapolated
 _SAMPLE = 40_000  # voxels: enough for a covariance
 
 
