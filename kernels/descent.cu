@@ -28,6 +28,7 @@ constexpr float TINY = 1e-30f;  // keeps a divisor from being 0
 struct alignas(16) Design {
     Family family;
     Grid grid;
+    Tangents tangents;
     // Chebyshev series of a unit member's SIZE coordinates: the RANK in the family's span and then,
     // if FIXED, its component along the fixed column.
     float values[TERMS][SIZE];
@@ -271,10 +272,6 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
     const real rss = scaled.outside + scaled.total * smaller(point.rss, splat(1.f));
     solution.rss = resolved(rss, scaled.total);
     if (FIXED) solution.coefficient[0] = point.fixed / scaled.fixed_limit;
-    mask bounded = point.fixed_at_bound > 0.f;
-    mask undetermined = insignificant(scaled.total - rss, rss, family.freedom);
-    const real coupling =
-        select(point.amplitude[0] > 0.f, point.off_diagonal * point.off_diagonal, splat(0.f));
     UNROLL for (int k = 2 - MEMBERS; k < 2; ++k) {
         const bool pinned = PINNED && k == 0;
         const int member = k - (2 - MEMBERS);
@@ -283,21 +280,15 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
             length * point.amplitude[k] * member_at(family, point.position[k]).inverse_length;
         solution.coefficient[1 + 2 * member] = amplitude;
         solution.coefficient[2 + 2 * member] = pinned ? splat(0.f) : larger(rate, splat(0.f));
-        bounded = bounded | !(amplitude > 0.f);
-        if (pinned) continue;
-        bounded = bounded | (magnitude(point.position[k]) >= 1.f);
-
-        // A Wald test of the rate against 0. The rss would rise by curvature * distance^2, where
-        // the curvature lets the other rate adjust (a Schur complement), and the distance is the
-        // rate over d(rate) / d(position).
-        const real curvature = point.gauss_newton[k] -
-                               (PINNED ? splat(0.f) : coupling / (point.gauss_newton[1 - k] + TINY));
-        const real distance = rate / (family.radius * (rate + family.shift));
-        const real explained = scaled.total * curvature * distance * distance;
-        undetermined = undetermined | insignificant(explained, solution.rss, family.freedom);
+        if (!pinned) solution.bounded = solution.bounded | (magnitude(point.position[k]) >= 1.f);
     }
-    flag(solution, undetermined, ILL_CONDITIONED);
-    flag(solution, bounded, AT_BOUND);
+    if constexpr (LINEARISE && MEMBERS == 2) {
+        linearise_pair(family, design.tangents, point.position, PINNED, solution);
+    } else if constexpr (LINEARISE) {
+        const real position = point.position[1];
+        linearise_term(family, 0, member_at(family, position), trend_at(family, position), position,
+                       length * point.amplitude[1], solution);
+    }
     flag(solution, point.unconverged > 0.f, NOT_CONVERGED);
     return solution;
 }

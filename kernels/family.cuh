@@ -11,10 +11,10 @@ struct alignas(16) Family {
     float series[TERMS][RANK];       // a member's coordinates
     float slopes[RANK][TERMS];       // their derivatives by position
     float scales[TERMS][2];          // log of its length; its fixed component
+    float trends[TERMS][3];          // a Trend
     float root_weight[FRAMES];
     float inverse_length;            // of the fixed column
     float centre, radius, shift;     // rate = exp(centre + radius * position) - shift
-    float freedom;
 };
 
 struct Reduced {
@@ -62,15 +62,56 @@ DEVICE void chebyshev(real x, real (&polynomials)[TERMS]) {
     }
 }
 
-DEVICE Member member_at(const Family& family, real position) {
-    Member member;
-    real polynomials[TERMS], scales[2];
-    chebyshev(position, polynomials);
-    project(family.series, polynomials, member.unit);
+DEVICE void scale_member(const Family& family, const real (&polynomials)[TERMS], Member& member) {
+    real scales[2];
     project(family.scales, polynomials, scales);
     member.inverse_length = exponential(-scales[0]);
     member.fixed_component = scales[1];
+}
+
+DEVICE Member member_at(const Family& family, real position) {
+    Member member;
+    real polynomials[TERMS];
+    chebyshev(position, polynomials);
+    project(family.series, polynomials, member.unit);
+    scale_member(family, polynomials, member);
     return member;
+}
+
+// How a member changes with its position.
+struct Trend {
+    real log_length, fixed_component;  // their derivatives
+    real gain;                         // 1 / the squared length of the unit member's derivative
+};
+
+DEVICE Trend trend_at(const Family& family, real position) {
+    real polynomials[TERMS], values[3];
+    chebyshev(position, polynomials);
+    project(family.trends, polynomials, values);
+    return {values[0], values[1], values[2]};
+}
+
+// Writes the two directions of error of term number `k`, whose `score` is the amplitude of its unit
+// member: along that member, and along its derivative. For a single term these are orthogonal.
+// The last direction is that of the fixed column.
+DEVICE void linearise_term(const Family& family, int k, const Member& member, const Trend& trend,
+                           real position, real score, Solution& solution) {
+    const int amplitude = 1 + 2 * k, rate = 2 + 2 * k;
+    Direction& of_amplitude = solution.direction[2 * k];
+    of_amplitude.step[0] = -member.fixed_component * family.inverse_length;
+    of_amplitude.step[amplitude] = member.inverse_length;
+    of_amplitude.gain = splat(1.f);
+
+    Direction& of_rate = solution.direction[2 * k + 1];
+    const real step = family.radius * (solution.coefficient[rate] + family.shift) / score;
+    const real beyond = solution.coefficient[rate] / step;
+    of_rate.step[0] = -trend.fixed_component * family.inverse_length;
+    of_rate.step[amplitude] = -trend.log_length * member.inverse_length;
+    of_rate.step[rate] = step;
+    of_rate.gain = trend.gain;
+    of_rate.least = select(magnitude(position) >= 1.f, BEYOND * beyond * beyond, splat(0.f));
+
+    if constexpr (DIRECTIONS % 2) solution.direction[DIRECTIONS - 1] = {{splat(family.inverse_length)}, splat(1.f)};
 }
 
 // For any design on a family, whose coefficients are `fixed`, then each member's amplitude and rate.

@@ -1,11 +1,17 @@
 // The straight line through the points (abscissa / curve, integral(curve) / curve).
 // Coefficients: slope, intercept, and the integral carried into the first point.
+//
+// Noise moves x and y together, which flattens the line and leaves it straight. So its errors are
+// those of a second line, which takes the noise-free abscissa as an instrument for x, and the gap
+// between the two lines adds to them.
 
 struct alignas(16) Design {
     float abscissa[FRAMES];
     float used[FRAMES];     // 1 for a point of the line, else 0
     Quadrature rule;
-    float points;
+    float instrument[FRAMES];  // the points' abscissae, centred and of unit length
+    float points, inverse_freedom;
+    float inverse_abscissa;  // 1 / their mean
 };
 
 DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]) {
@@ -30,17 +36,29 @@ DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]
     mean_x /= design.points;
     mean_y /= design.points;
 
-    real xx = splat(0.f), xy = splat(0.f);
+    real xx = splat(0.f), xy = xx, yy = xx, zx = xx, zy = xx;
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
         if (design.used[f] != 0.f) {
             xx += (x[f] - mean_x) * (x[f] - mean_x);
             xy += (x[f] - mean_x) * (y[f] - mean_y);
+            if (!LINEARISE) continue;
+            yy += (y[f] - mean_y) * (y[f] - mean_y);
+            zx += design.instrument[f] * (x[f] - mean_x);
+            zy += design.instrument[f] * (y[f] - mean_y);
         }
     }
     const mask singular = !(xx > RESOLUTION * mean_x * mean_x);
     solution.coefficient[0] = select(singular, not_a_number(), xy / xx);
     solution.coefficient[1] = mean_y - solution.coefficient[0] * mean_x;
     flag(solution, (lowest <= 0.f) | (solution.coefficient[0] <= 0.f), ILL_CONDITIONED);
+
+    const real inverse = 1.f / zx;
+    const real slope = zy * inverse;
+    const real scatter = (yy - slope * (2.f * xy - slope * xx)) * design.inverse_freedom;
+    // A frame's residual moves its point off the line by intercept / curve times as much.
+    const real leverage = (mean_y - slope * mean_x) * mean_x * design.inverse_abscissa * inverse;
+    const real bias = BIAS_SHARE * (slope - solution.coefficient[0]);
+    solution.direction[0] = {{splat(1.f), -mean_x}, leverage * leverage, scatter * inverse * inverse + bias * bias};
     return solution;
 }
 

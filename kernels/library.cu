@@ -7,7 +7,7 @@ struct alignas(16) Design {
     Family family;
     float grid[BATCHES][SWEPT][BATCH];  // members' first coordinates
     float numbers[BATCHES][BATCH];      // of the members, ascending in position
-    float members[POINTS][MEMBER];      // each as a Member, then its position
+    float members[POINTS][MEMBER];      // each as a Member, then its position and its Trend
     float spacing;                      // the widest step between positions
 };
 
@@ -79,11 +79,13 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
     real sign, position;
     const real number = sweep(design, reduced, sign);
     Member member;
+    Trend trend{};
     if (REFINE) {
         position = number * design.spacing - 1.f;
         position = select(number == float(POINTS - 1), splat(1.f), position);
         flag(solution, refine(design, reduced, sign, position), NOT_CONVERGED);
         member = member_at(family, position);
+        if (LINEARISE) trend = trend_at(family, position);
     } else {
         real row[MEMBER];
         gather(row, gathered.members, number);
@@ -91,6 +93,7 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
         member.inverse_length = row[RANK];
         member.fixed_component = row[RANK + 1];
         position = row[RANK + 2];
+        trend = {row[RANK + 3], row[RANK + 4], row[RANK + 5]};
     }
     real score = dot(member.unit, reduced.z);
     if (NONNEGATIVE) score = larger(score, splat(0.f));
@@ -100,7 +103,7 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
     solution.coefficient[1] = score * member.inverse_length;
     solution.coefficient[2] = rate_at(family, position);
     solution.rss = resolved(reduced.outside + dot(reduced.z, reduced.z), reduced.total);
-    flag(solution, magnitude(position) >= 1.f, AT_BOUND);
-    flag(solution, insignificant(score * score, solution.rss, family.freedom), ILL_CONDITIONED);
+    solution.bounded = magnitude(position) >= 1.f;
+    linearise_term(family, 0, member, trend, position, score, solution);
     return solution;
 }

@@ -4,6 +4,7 @@ struct alignas(16) Design {
     float inverse[FRAMES][COEFFICIENTS];  // takes a curve to its coefficients
     float columns[FRAMES][COEFFICIENTS];
     float root_weight[FRAMES];
+    float steps[DIRECTIONS][COEFFICIENTS];  // the directions of error, each of gain 1
 };
 
 DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]) {
@@ -16,6 +17,10 @@ DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]
         curve[f] = weighted - design.root_weight[f] * dot(design.columns[f], solution.coefficient);
     }
     solution.rss = resolved(dot_curves(curve, curve), total);
+    UNROLL for (int k = 0; k < DIRECTIONS; ++k) {
+        solution.direction[k].gain = splat(1.f);
+        UNROLL for (int j = 0; j < COEFFICIENTS; ++j) solution.direction[k].step[j] = splat(design.steps[k][j]);
+    }
     return solution;
 }
 

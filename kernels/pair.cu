@@ -3,6 +3,7 @@
 struct alignas(16) Design {
     Family family;
     Grid grid;
+    Tangents tangents;
 };
 
 DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve)[FRAMES]) {
@@ -13,9 +14,8 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
     UNROLL for (int k = 0; k < 2; ++k) {
         solution.coefficient[1 + 2 * k] = choice.amplitude[k];
         solution.coefficient[2 + 2 * k] = rate_at(design.family, choice.position[k]);
-        flag(solution, (magnitude(choice.position[k]) >= 1.f) | !(choice.amplitude[k] > 0.f), AT_BOUND);
+        solution.bounded = solution.bounded | (magnitude(choice.position[k]) >= 1.f);
     }
-    flag(solution, insignificant(reduced.total - solution.rss, solution.rss, design.family.freedom),
-         ILL_CONDITIONED);
+    if (LINEARISE) linearise_pair(design.family, design.tangents, choice.position, false, solution);
     return solution;
 }

@@ -9,7 +9,6 @@ struct alignas(16) Design {
     float weight[FRAMES];
     Quadrature rule;
     float starts[STARTS];  // log(rate), ascending, from its lowest value to its highest
-    float freedom;
 };
 
 constexpr float TOLERANCE = 2e-4f;  // of a step in log(rate), so a share of the rate
@@ -17,6 +16,7 @@ constexpr float TOLERANCE = 2e-4f;  // of a step in log(rate), so a share of the
 struct Trial {
     real gain, rss;
     real negative_gradient, gauss_newton;  // of rss / 2, by log(rate); the second is its curvature
+    real inverse_ff, along_forced;         // the second is `change` as a multiple of `forced`
 };
 
 // The model is gain * forced + carried: the responses to the drive and to the integral carried in.
@@ -68,7 +68,9 @@ DEVICE Trial evaluate(const Design& design, const real (&curve)[FRAMES], real ar
         fr += design.weight[f] * forced * residual;
     }
     trial.negative_gradient -= fc * (fr / ff);  // the gain's own rounding
-    trial.gauss_newton -= fc * (fc / ff);
+    trial.inverse_ff = 1.f / ff;
+    trial.along_forced = fc / ff;
+    trial.gauss_newton -= fc * trial.along_forced;
     return trial;
 }
 
@@ -109,8 +111,11 @@ DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]
     real total = splat(0.f);
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) total += design.weight[f] * curve[f] * curve[f];
     Solution solution{{best.gain, exponential(position), area}, resolved(best.rss, total)};
-    flag(solution, insignificant(best.gauss_newton, solution.rss, design.freedom), ILL_CONDITIONED);
-    flag(solution, (position <= lowest) | (position >= highest), AT_BOUND);
+    solution.bounded = (position <= lowest) | (position >= highest);
+    solution.direction[0] = {{splat(1.f)}, best.inverse_ff};
+    solution.direction[1] = {{best.gain - best.along_forced, solution.coefficient[1]},
+                             1.f / best.gauss_newton,
+                             select(solution.bounded, splat(BEYOND), splat(0.f))};
     flag(solution, active, NOT_CONVERGED);
     return solution;
 }

@@ -15,7 +15,7 @@ struct alignas(16) Running {
 struct Regression {
     real along[COLUMNS], integral_along[COLUMNS];  // of the weighted curve and its integral
     real integral_squares;                         // of its part orthogonal to the columns
-    real rate, explained, rss;
+    real rate, rss;
     real before;  // the integral carried into the FIRST fitted frame
 };
 
@@ -53,18 +53,30 @@ DEVICE Regression regress(const Running& design, real (&curve)[FRAMES], real (&i
     const mask singular =
         !(fit.integral_squares > RESOLUTION * dot(fit.integral_along, fit.integral_along));
     fit.rate = select(singular, not_a_number(), -overlap / fit.integral_squares);
-    fit.explained = -fit.rate * overlap;
     UNROLL_FRAMES for (int f = FIRST; f < FRAMES; ++f) curve[f] += fit.rate * integral[f];
     fit.rss = resolved(dot_curves(curve, curve), dot(fit.along, fit.along));
     return fit;
 }
 
-// Writes the columns' coefficients, then the rate.
-DEVICE void report(const Running& design, Regression fit, Solution& solution) {
-    UNROLL for (int j = 0; j < COLUMNS; ++j) fit.along[j] += fit.rate * fit.integral_along[j];
-    UNROLL for (int j = 0; j < COLUMNS; ++j) solution.coefficient[j] = dot(design.inverse_r[j], fit.along);
-    solution.coefficient[COLUMNS] = fit.rate;
+// The columns' coefficients and then the rate, from the rate and a curve's coordinates in the basis.
+DEVICE void to_coefficients(const Running& design, const Regression& fit, const real (&along)[COLUMNS],
+                            real rate, real (&coefficient)[COEFFICIENTS]) {
+    real shifted[COLUMNS];
+    UNROLL for (int j = 0; j < COLUMNS; ++j) shifted[j] = along[j] + rate * fit.integral_along[j];
+    UNROLL for (int j = 0; j < COLUMNS; ++j) coefficient[j] = dot(design.inverse_r[j], shifted);
+    coefficient[COLUMNS] = rate;
+}
+
+// Writes those coefficients, and a direction of error for each column of the basis and for the rate.
+DEVICE void report(const Running& design, const Regression& fit, Solution& solution) {
+    to_coefficients(design, fit, fit.along, fit.rate, solution.coefficient);
     solution.rss = fit.rss;
-    flag(solution, (fit.rate <= 0.f) | insignificant(fit.explained, fit.rss, design.freedom),
-         ILL_CONDITIONED);
+    Direction& of_rate = solution.direction[COLUMNS];
+    UNROLL for (int k = 0; k < COLUMNS; ++k) {
+        solution.direction[k].gain = splat(1.f);
+        UNROLL for (int j = 0; j <= k; ++j) solution.direction[k].step[j] = splat(design.inverse_r[j][k]);
+        of_rate.step[k] = dot(design.inverse_r[k], fit.integral_along);
+    }
+    of_rate.step[COLUMNS] = splat(1.f);
+    of_rate.gain = 1.f / fit.integral_squares;
 }

@@ -13,7 +13,6 @@ struct alignas(16) Design {
     float sums[POINTS][3];               // a fit is at its bound if the last is positive
     float penalties[PENALTIES];          // descending
     float root_weight[FRAMES];
-    float freedom;
 };
 
 constexpr float UNUSED = POINTS - 1;
@@ -115,6 +114,28 @@ DEVICE real misfit(const float (*columns)[RANK], const Active& set, const real (
     return dot(fit, fit);
 }
 
+// The errors of the two sums, as those of least squares on the active columns. The slowest of them
+// is joined by its neighbour, since the rate that it stands for is uncertain too.
+DEVICE void linearise(const Design& gathered, const Active& set, Solution& solution) {
+    real first = splat(UNUSED);
+    UNROLL for (int k = 0; k < ACTIVE; ++k) first = smaller(first, set.column[k]);
+    mask wanted = (first > 0.f) & (first != UNUSED);
+    real q[ACTIVE][RANK], sums[ACTIVE][3], inverse_square[ACTIVE];
+    UNROLL_ROWS(ACTIVE) for (int k = 0; k < ACTIVE; ++k) {
+        const mask here = wanted & (set.column[k] == UNUSED);
+        const real column = select(here, first - 1.f, set.column[k]);
+        wanted = wanted & !here;
+        gather(q[k], gathered.columns[FOLDS - 1], column);
+        gather(sums[k], gathered.sums, column);
+        UNROLL_ROWS(ACTIVE) for (int i = 0; i < k; ++i) {
+            subtract(sums[k], remove_part(q[k], q[i], inverse_square[i]), sums[i]);
+        }
+        inverse_square[k] = 1.f / (dot(q[k], q[k]) + RIDGE);
+        UNROLL for (int j = 0; j < 2; ++j) solution.direction[j].gain += sums[k][j] * sums[k][j] * inverse_square[k];
+    }
+    UNROLL for (int j = 0; j < 2; ++j) solution.direction[j].step[j] = splat(1.f);
+}
+
 DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve)[FRAMES]) {
     constexpr int ALL = FOLDS - 1;
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) curve[f] *= design.root_weight[f];
@@ -169,7 +190,7 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
         solution.coefficient[2] += select(set.x[k] > 0.f, splat(1.f), splat(0.f));
     }
     flag(solution, (sums[2] > 0.f) & (solution.status == OK), AT_BOUND);
-    flag(solution, insignificant(total - solution.rss, solution.rss, design.freedom), ILL_CONDITIONED);
+    if (LINEARISE) linearise(gathered, set, solution);
     return solution;
 }
 

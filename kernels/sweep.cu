@@ -22,5 +22,10 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
     solution.coefficient[COLUMNS + 3] = best.score * square_root(design.running.freedom / fit.rss);
     gather(labels, gathered.labels, best.index);
     UNROLL for (int j = 0; j < LABELS; ++j) solution.coefficient[COLUMNS + 4 + j] = labels[j];
+
+    Direction& of_gain = solution.direction[COLUMNS + 1];
+    to_coefficients(design.running, fit, best.along, -best.share, of_gain.step);
+    of_gain.step[COLUMNS + 1] = splat(1.f);
+    of_gain.gain = 1.f / best.orthogonal_squares;
     return solution;
 }

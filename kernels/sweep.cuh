@@ -16,6 +16,8 @@ constexpr int LAST = SHARES / 2, ONSET = FRAMES - LAST;
 struct Best {
     real index, gain;
     real score;  // its square is what the column explains; negative if the gain would be
+    // The column's parts: along the integral, along the basis, and orthogonal to both.
+    real share, along[COLUMNS], orthogonal_squares;
 };
 
 // Ranks the responses by sums of squares, which cancel a little.
@@ -77,5 +79,7 @@ DEVICE Best sweep(const Running& design, const Responses& responses, const Respo
     fit.rate -= gain * share;
     UNROLL for (int j = 0; j < COLUMNS; ++j) fit.along[j] += gain * along[j];
     fit.rss = resolved(rss, dot(fit.along, fit.along));
-    return {index, gain, -overlap / square_root(orthogonal_squares)};
+    Best best{index, gain, -overlap / square_root(orthogonal_squares), share, {}, orthogonal_squares};
+    UNROLL for (int j = 0; j < COLUMNS; ++j) best.along[j] = along[j];
+    return best;
 }

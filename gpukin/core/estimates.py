@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from gpukin.core.arrays import AnyArray, device_of
+from gpukin.core.arrays import AnyArray, device_of, library
 from gpukin.core.errors import suggest
+from gpukin.core.status import Status
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -20,14 +21,29 @@ class Fit(Mapping[str, AnyArray]):
         The estimates by name. Names that start with an underscore are for the model's own use, and
         are not listed when iterating over the fit.
     status : array of uint8
-        The `Status` of each curve.
+        The `Status` of each curve, which speaks for the main outcome: the first result.
     backend : str
         The name of the backend that computed the fit.
+    marked : tuple of str
+        The results besides the main outcome that have a mark. `undetermined` reads the marks.
+    marks : tuple of array of uint8
+        A bit for each of those in turn, eight to an array, from the lowest bit up.
     """
 
     estimates: Mapping[str, AnyArray]
     status: AnyArray
     backend: str
+    marked: tuple[str, ...] = ()
+    marks: tuple[AnyArray, ...] = ()
+
+    @property
+    def undetermined(self) -> Mapping[str, AnyArray]:
+        """For each result, a boolean array of the curves that do not determine it.
+
+        For the main outcome these are the curves whose status is not ok. A result that describes
+        the fit, such as AIC, is undetermined only where it is NaN.
+        """
+        return _Undetermined(self)
 
     def __getitem__(self, name: str) -> AnyArray:
         if name not in self.estimates:
@@ -55,8 +71,35 @@ class Fit(Mapping[str, AnyArray]):
         Returns
         -------
         Fit
-            The estimates and statuses of the chosen curves.
+            The estimates, statuses and marks of the chosen curves.
         """
         with device_of(self.status):
             estimates = {name: values[index] for name, values in self.estimates.items()}
-            return Fit(estimates, self.status[index], self.backend)
+            marks = tuple(byte[index] for byte in self.marks)
+            return Fit(estimates, self.status[index], self.backend, self.marked, marks)
+
+
+class _Undetermined(Mapping[str, AnyArray]):
+    """Unpacks one result's marks when they are asked for."""
+
+    def __init__(self, fit: Fit) -> None:
+        self._fit = fit
+
+    def __getitem__(self, name: str) -> AnyArray:
+        fit, values = self._fit, self._fit[name]
+        with device_of(fit.status):
+            if name in fit.marked:
+                byte, bit = divmod(fit.marked.index(name), 8)
+                return fit.marks[byte] & (1 << bit) != 0
+            if name == next(iter(fit)):
+                return fit.status != Status.OK.value
+            return library(values).isnan(values)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fit)
+
+    def __len__(self) -> int:
+        return len(self._fit)
+
+    def __repr__(self) -> str:
+        return f"<whether each curve leaves {', '.join(self)} undetermined>"

@@ -158,7 +158,9 @@ class ArterialModel(Model):
         if self.free_fraction is not None:
             first["BPF"] = "BPP / fP"
         constants = {**design.constants, "VND": self.vnd, "fP": self.free_fraction or 1}
-        self._adopt(replace(design, results={**first, **design.results}, constants=constants))
+        scales = {"BPP": "VT", "BPF": "VT / fP", **design.scales}
+        results = {**first, **design.results}
+        self._adopt(replace(design, results=results, constants=constants, scales=scales))
 
     def _reference_volume(self) -> float:
         fit = self.fit(self.reference, backend="numpy")

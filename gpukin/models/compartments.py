@@ -61,7 +61,9 @@ class CompartmentModel(ArterialModel):
             terms[phi] = f"_{phi} / (1 - VB)" if fits_vb else f"_{phi}"
         if fits_vb:
             results = results | {"VB": "VB"}
-        return Design(solver, coefficients, results | AIC, terms)
+        # With one term missing, k2 is that of both tissues together.
+        scales = {"k2": "if_positive(phi1 * phi2, k2)"} if "k4" in results else {}
+        return Design(solver, coefficients, results | AIC, terms, scales=scales)
 
 
 class OneTissue(CompartmentModel):

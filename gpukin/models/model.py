@@ -7,6 +7,7 @@ from copy import deepcopy
 from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from functools import partial
 from inspect import get_annotations
+from operator import methodcaller
 from typing import Any, ClassVar, Protocol, Self, TypeAlias, dataclass_transform
 
 import numpy as np
@@ -24,6 +25,7 @@ from gpukin.forward.integrals import quadrature
 from gpukin.forward.weights import frame_weights
 from gpukin.models.intervals import METHODS, plan
 from gpukin.models.mean_curves import flatten
+from gpukin.models.scales import scales_of
 from gpukin.solvers.formulas import Formulas
 from gpukin.solvers.problem import Problem
 from gpukin.solvers.quadrature import Quadrature
@@ -58,6 +60,10 @@ class Design:
         Numbers that the formulas use. Changing one compiles nothing.
     frames : slice
         The frames that the solver sees.
+    scales : mapping of str to str
+        For a result that may soundly be near 0, the formula of the size against which its standard
+        error is judged. By default that is its magnitude; `BPND` and `Ki` have their own rules.
+        Where a scale is NaN or negative, its result is undetermined.
     """
 
     solver: Solver
@@ -66,6 +72,7 @@ class Design:
     terms: Mapping[str, str] = field(default_factory=dict)
     constants: Mapping[str, float] = field(default_factory=dict)
     frames: slice = field(default_factory=lambda: slice(None))
+    scales: Mapping[str, str] = field(default_factory=dict)
 
 
 class ScanFacts(Protocol):
@@ -169,7 +176,7 @@ class Model(ABC):
     no_bootstrap: ClassVar[str] = ""
     """Why resampling its residuals is not valid, if it is not."""
     diagnostics: ClassVar[tuple[str, ...]] = ("AIC",)
-    """The results that describe the fit and not the tissue, and so are not bootstrapped."""
+    """The results that describe the fit and not the tissue, and so have no error."""
     axes: ClassVar[tuple[str, str]] = ("∫input / C (min)", "∫C / C (min)")
     """The labels of the axes of its graphical plot."""
 
@@ -268,7 +275,14 @@ class Model(ABC):
 
     # What every model does.
 
-    def fit(self, tacs: AnyArray, backend: str = "auto", progress: Progress | None = None) -> Fit:
+    def fit(
+        self,
+        tacs: AnyArray,
+        backend: str = "auto",
+        progress: Progress | None = None,
+        *,
+        least_variance: float = 0.0,
+    ) -> Fit:
         """Fit each curve on its own.
 
         Parameters
@@ -281,19 +295,28 @@ class Model(ABC):
             Where to compute.
         progress : callable, optional
             Called with the number of curves just finished.
+        least_variance : float
+            A floor under the variance of a frame of weight 1, for curves whose residuals understate
+            their error, such as denoised ones. It affects only the status and `Fit.undetermined`.
 
         Returns
         -------
         Fit
             Each result and the status, of shape `tacs.shape[:-1]` and in the library of `tacs`.
         """
+        if not 0 <= least_variance < np.inf:
+            raise InputError(
+                f"least_variance must be 0 or a positive number, not {least_variance}."
+            )
         curves, shape, order = flatten(self.frames, tacs)
-        items, task = curves[self.frames_read], self.problem.task
+        items, problem = curves[self.frames_read], self.problem
+        task = problem.task_with(least_variance) if least_variance else problem.task
         chosen = backend_for(backend, items, task)
-        values, status = (like(output, curves) for output in chosen.run(task, items, progress))
-        names = self.problem.formulas.names
-        estimates = {name: values[i].reshape(shape, order=order) for i, name in enumerate(names)}
-        return Fit(estimates, status.reshape(shape, order=order), chosen.name)
+        values, status, marks = (like(one, curves) for one in chosen.run(task, items, progress))
+        shaped = methodcaller("reshape", shape, order=order)
+        estimates = {name: shaped(values[i]) for i, name in enumerate(problem.formulas.names)}
+        _, *marked = problem.scales
+        return Fit(estimates, shaped(status), chosen.name, tuple(marked), tuple(map(shaped, marks)))
 
     def bootstrap(
         self,
@@ -422,4 +445,7 @@ class Model(ABC):
         results = {**design.results, **unlisted}
         formulas = Formulas(design.coefficients, results, constants, design.terms)
         offset = np.broadcast_to(self._known_part, len(self.frames))[design.frames]
-        self.problem = Problem(solver, formulas, typical, offset.astype(float))
+        main, *others = design.results
+        judged = [main, *(name for name in others if name not in self.diagnostics)]
+        scales = scales_of(judged, design.scales)
+        self.problem = Problem(solver, formulas, typical, offset.astype(float), scales)

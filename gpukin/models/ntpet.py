@@ -76,7 +76,10 @@ class LpNtPET(ReferenceModel):
             **{"BPND": "k2 / k2a - 1", "R1": "R1", "k2": "k2", "k2a": "k2a"},
         }
         solver = Sweep(columns, self.weights, rule, self.responses, labels)
-        return Design(solver, ["R1", "k2", "k2a", "gamma", "_index", "t", *names], results | AIC)
+        coefficients = ["R1", "k2", "k2a", "gamma", "_index", "t", *names]
+        # gamma is 0 with no release, and a response means nothing unless gamma stands out.
+        scales = {"gamma": "k2a + gamma"} | dict.fromkeys(names, "t - 3")
+        return Design(solver, coefficients, results | AIC, scales=scales)
 
     def binding(self, fit: Fit) -> AnyArray:
         """Give BPND(t) = k2 / (k2a + gamma h(t)) - 1 for a fit, with shape (..., frames)."""

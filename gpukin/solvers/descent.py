@@ -5,6 +5,7 @@ so that each step is a batch of small matrix products.
 """
 
 from dataclasses import dataclass, fields, replace
+from functools import partial
 
 import numpy as np
 from numpy.polynomial import chebyshev
@@ -13,7 +14,8 @@ from gpukin.core.arrays import Array
 from gpukin.core.status import Status
 from gpukin.solvers.family import Family, FamilySolver
 from gpukin.solvers.pair import Grid
-from gpukin.solvers.solver import Solution, insignificant, resolved
+from gpukin.solvers.pair_errors import LEAST_SQUARES, Tangents
+from gpukin.solvers.solver import Solution, resolved
 
 _POINTS = 24  # in the grid from which a search starts
 _ITERATIONS = 60
@@ -24,7 +26,6 @@ _LARGEST_RADIUS = 3
 _GROWTH = 3
 _SHRINKAGE = 0.4
 _MIN_SINE_SQUARED = 1e-6
-_TINY = 1e-30
 
 # A search ends when a step promises less than this share of the rss, plus this amount. In float64
 # that can be far stricter than the kernel's rule, so the twin shows the kernel's error.
@@ -46,7 +47,6 @@ class _Point:
     fixed_at_bound: Array
     rss: Array
     negative_gradient: Array
-    gauss_newton: Array
     hessian: Array
     unconverged: Array
 
@@ -80,29 +80,32 @@ class Descent(FamilySolver):
     of each member. Where a second member does not improve the fit, one amplitude is 0.
     """
 
-    files = ("family.cuh", "pairs.cuh", "descent.cu")
+    files = ("family.cuh", "pairs.cuh", "pair_errors.cuh", "descent.cu")
 
     def __init__(self, family: Family, members: int, pinned: bool = False) -> None:
         self._first_free = 1 if pinned else 0  # the first member whose rate is searched
-        super().__init__(family, 2 * members - self._first_free)
+        super().__init__(family, members, self._first_free)
         self._members = members
         self._pinned = pinned
         self.effort = 1400 if members == 2 else 300
         self._grid = Grid(family, np.linspace(-1, 1, _POINTS), pinned)
+        self._tangents = Tangents(family, pinned)
 
         # Series of a member's coordinates and fixed component, and of their first two derivatives.
         values = np.column_stack([family.series, family.scales[:, 1]])
         self._series = [np.pad(chebyshev.chebder(values, n), ((0, n), (0, 0))) for n in range(3)]
         needed = slice(None) if family.has_fixed else slice(-1)
         self.tables = {
-            **family.tables(self.freedom),
+            **family.tables(),
+            **self._tangents.tables,
             **self._grid.tables,
             "values": self._series[0][:, needed],
             "first_derivatives": self._series[1][:, needed],
             "second_derivatives": self._series[2][:, needed].T,
         }
         self.switches = {
-            "COEFFICIENTS": 1 + 2 * members,
+            **self.switches,
+            "LEAST_SQUARES": LEAST_SQUARES,
             "MEMBERS": members,
             "FIXED": family.has_fixed,
             "PINNED": pinned,
@@ -128,24 +131,11 @@ class Descent(FamilySolver):
         members = np.stack([amplitude, rate], axis=-1).reshape(len(rss), -1).T
         solution = Solution(np.vstack([point.fixed * length * family.inverse_length, members]), rss)
 
-        by_rates = reduced.total * self._explained_by_rates(point, rate)
-        undetermined = insignificant(np.minimum(by_rates, reduced.total - rss), rss, self.freedom)
-        rate_at_bound = (np.abs(point.position[:, self._first_free :]) >= 1).any(axis=1)
-        amplitude_at_bound = (amplitude <= 0).any(axis=1)
-        solution.flag(undetermined, Status.ILL_CONDITIONED)
-        solution.flag(rate_at_bound | amplitude_at_bound | point.fixed_at_bound, Status.AT_BOUND)
+        solution.bounded = (np.abs(point.position[:, self._first_free :]) >= 1).any(axis=1)
         solution.flag(point.unconverged, Status.NOT_CONVERGED)
+        linearise = self._tangents.linearise if self._members == 2 else family.linearise_terms
+        solution.linearise = partial(linearise, point.position.T, solution.coefficient)
         return solution
-
-    def _explained_by_rates(self, point: _Point, rate: Array) -> Array:
-        """For a Wald test: how much the rss would rise if the least certain rate were 0."""
-        rates = self.family.rates
-        curvature = np.diagonal(point.gauss_newton, axis1=1, axis2=2)
-        if self._members == 2 and not self._pinned:  # let the other rate adjust
-            off_diagonal = point.gauss_newton[:, 0, 1:]
-            curvature = curvature - off_diagonal**2 / (curvature[:, ::-1] + _TINY)
-        distance = rate / (rates.radius * (rate + rates.shift))
-        return np.asarray((curvature * distance**2)[:, self._first_free :].min(axis=1))
 
     def _search(self, curves: Array, starts: list[Array]) -> _Point:
         """The best single member, or a pair if that is better by more than float32's rounding."""
@@ -172,7 +162,6 @@ class Descent(FamilySolver):
             position=single.position.repeat(2, axis=1),
             amplitude=single.amplitude * in_use,
             negative_gradient=single.negative_gradient * in_use,
-            gauss_newton=np.pad(single.gauss_newton, padding),
             hessian=np.pad(single.hessian, padding),
         )
 
@@ -245,7 +234,6 @@ class Descent(FamilySolver):
             fixed_at_bound=at_bound,
             rss=np.where(feasible, np.sum(residual[:, 0] ** 2, axis=1), np.inf),
             negative_gradient=(jacobian @ residual.mT)[..., 0],
-            gauss_newton=gauss_newton,
             hessian=gauss_newton + second_order,
             unconverged=np.zeros(len(curves), bool),
         )

@@ -10,7 +10,14 @@ from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
-from gpukin.solvers.solver import COLLINEAR, Solver, orthonormalise, squares
+from gpukin.solvers.solver import (
+    BEYOND_BOUND,
+    COLLINEAR,
+    Directions,
+    Solver,
+    orthonormalise,
+    squares,
+)
 
 _NODES = chebyshev.chebpts1(80)  # the positions at which members are computed exactly
 _TO_SERIES = np.linalg.inv(
@@ -138,7 +145,31 @@ class Family:
         log_length, fixed_component = self.scales.T @ polynomials
         return self.series.T @ polynomials, np.exp(-log_length), fixed_component
 
-    def tables(self, freedom: int) -> dict[str, ArrayLike]:
+    def trend_at(self, position: Array) -> Array:
+        """The kernel's `struct Trend` at each position, as (3, positions)."""
+        return np.asarray(self.trends.T @ _polynomials(position, len(self.trends)))
+
+    def linearise_terms(self, position: Array, coefficient: Array) -> Directions:
+        """The kernel's `linearise_term` for each row of `position`, which is (terms, curves)."""
+        directions = Directions.zeros(coefficient, 2 * len(position) + self.has_fixed)
+        step, gain = directions.step, directions.gain
+        gain[:] = 1
+        step[0, -1] = self.inverse_length
+        for k, own in enumerate(position):
+            amplitude, rate = coefficient[1 + 2 * k : 3 + 2 * k]
+            _, inverse_length, fixed_component = self.member_at(own)
+            of_length, of_component, gain[2 * k + 1] = self.trend_at(own)
+            rate_step = self.rates.radius * (rate + self.rates.shift) * inverse_length / amplitude
+            step[0, 2 * k] = -fixed_component * self.inverse_length
+            step[1 + 2 * k, 2 * k] = inverse_length
+            step[0, 2 * k + 1] = -of_component * self.inverse_length
+            step[1 + 2 * k, 2 * k + 1] = -of_length * inverse_length
+            step[2 + 2 * k, 2 * k + 1] = rate_step
+            beyond = BEYOND_BOUND * rate / rate_step
+            directions.least[2 * k + 1] = np.where(at_bound(own), beyond**2, 0)
+        return directions
+
+    def tables(self) -> dict[str, ArrayLike]:
         """The members of `struct Family`."""
         basis = np.column_stack([self._direction, self._span])
         return {
@@ -147,12 +178,12 @@ class Family:
             "series": self.series,
             "slopes": self.slopes.T,
             "scales": self.scales,
+            "trends": self.trends,
             "root_weight": self._root,
             "inverse_length": self.inverse_length,
             "centre": self.rates.centre,
             "radius": self.rates.radius,
             "shift": self.rates.shift,
-            "freedom": freedom,
         }
 
     def rank_for(self, accuracy: float) -> int:
@@ -191,6 +222,10 @@ class Family:
         self.series = series[:, :rank]
         self.scales = series[:, rank:]  # log(length) and the fixed component
         self.slopes = np.pad(chebyshev.chebder(self.series), ((0, 1), (0, 0)))
+        at_nodes = _polynomials(_NODES, len(series)).T
+        of_scales = at_nodes[:, :-1] @ chebyshev.chebder(self.scales)
+        gain = 1 / squares((at_nodes @ self.slopes).T)
+        self.trends = _TO_SERIES[: len(series)] @ np.column_stack([of_scales, gain])
 
 
 class FamilySolver(Solver):
@@ -199,11 +234,12 @@ class FamilySolver(Solver):
     The coefficients are `fixed`, and then each member's amplitude and rate.
     """
 
-    def __init__(self, family: Family, unknowns: int) -> None:
+    def __init__(self, family: Family, terms: int, known_rates: int = 0) -> None:
         self.family = family
         self.weights = family.weights
-        self.unknowns = unknowns + 1 if family.has_fixed else unknowns
+        self.unknowns = 2 * terms - known_rates + family.has_fixed
         self.require_freedom()
+        self.switches = {"COEFFICIENTS": 1 + 2 * terms, "DIRECTIONS": 2 * terms + family.has_fixed}
 
     def curves(self, coefficients: Array) -> Array:
         return self.family.curves(coefficients)

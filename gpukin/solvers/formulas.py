@@ -1,7 +1,7 @@
 """Results as arithmetic on a solver's coefficients, written once for NumPy and for the kernel."""
 
 import ast
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ _FUNCTIONS: dict[str, tuple[str, Callable[..., Any]]] = {
     "log": ("logarithm", np.log),
     "exp": ("exponential", np.exp),
     "sqrt": ("square_root", np.sqrt),
+    "abs": ("magnitude", np.abs),
     "maximum": ("larger", np.maximum),
     "if_positive": ("if_positive", lambda test, value: np.where(test > 0, value, np.nan)),
 }
@@ -23,7 +24,7 @@ _FUNCTIONS: dict[str, tuple[str, Callable[..., Any]]] = {
 class Formulas:
     """A model's results, as named expressions that NumPy evaluates and the kernel compiles.
 
-    An expression, such as ``"k2 / k2a - 1"``, may hold numbers, + - * /, log, exp, sqrt,
+    An expression, such as ``"k2 / k2a - 1"``, may hold numbers, + - * /, log, exp, sqrt, abs,
     maximum, and ``if_positive(test, value)``, which is NaN unless `test` is over 0. It may name the
     coefficients, `rss`, the constants, the terms and the other results.
 
@@ -61,28 +62,37 @@ class Formulas:
             **{name: f"solution.coefficient[{i}]" for i, name in enumerate(coefficients)},
             **{name: f"splat(constants[{i}])" for i, name in enumerate(constants)},
         }
-        # Each line is valid both as C++ and as Python.
-        self._lines = [self._translate(_parse(text)) for text in results.values()]
-        self._code = compile(f"[{', '.join(self._lines)}]", "<formulas>", "eval")
+        self.lines = [self._translate(_parse(text)) for text in results.values()]
+        """The results in the coefficients and constants alone, valid both as C++ and as Python."""
+        self._code = compile(f"[{', '.join(self.lines)}]", "<formulas>", "eval")
 
     def only(self, names: Sequence[str]) -> "Formulas":
         """The same formulas with fewer results."""
         results = {name: self._results[name] for name in names}
         return Formulas(self._coefficients, results, self._constants, self._results)
 
-    def source(self) -> str:
-        """The kernel's last step."""
-        body = "".join(f"    values[{i}] = {line};\n" for i, line in enumerate(self._lines))
+    def of(self, expressions: Iterable[str]) -> "Formulas":
+        """Other expressions in the same names, as results that are named by their places."""
+        results = {str(place): text for place, text in enumerate(expressions)}
+        return Formulas(self._coefficients, results, self._constants, self._results)
+
+    def source(self, function: str = "formulas", count: str = "RESULTS") -> str:
+        """A function of the kernel that evaluates the `count` results."""
+        body = "".join(f"    values[{i}] = {line};\n" for i, line in enumerate(self.lines))
         return (
-            "DEVICE void formulas(const Solution& solution, const float (&constants)[CONSTANTS],\n"
-            f"                     real (&values)[RESULTS]) {{\n{body}}}\n"
+            f"DEVICE void {function}(const Solution& solution,\n"
+            f"    const float (&constants)[CONSTANTS], real (&values)[{count}]) {{\n{body}}}\n"
         )
+
+    def scope(self, solution: Solution) -> dict[str, Any]:
+        """The names with which Python evaluates `lines`."""
+        scope: dict[str, Any] = dict(_FUNCTIONS.values())
+        scope |= {"splat": np.float64, "select": np.where}
+        return scope | {"constants": self.constants, "solution": solution}
 
     def evaluate(self, solution: Solution) -> Array:
         """The results, as (results, curves)."""
-        scope: dict[str, Any] = dict(_FUNCTIONS.values())
-        scope |= {"splat": float, "constants": self.constants, "solution": solution}
-        values = eval(self._code, scope)
+        values = eval(self._code, self.scope(solution))
         return np.array([np.broadcast_to(value, solution.rss.shape) for value in values])
 
     def _translate(self, node: ast.expr) -> str:

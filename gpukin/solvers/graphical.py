@@ -1,11 +1,17 @@
 """A straight line through transformed points of the curve. Twin of kernels/graphical.cu."""
 
+from functools import partial
+
 import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.status import Status
 from gpukin.solvers.quadrature import Quadrature
-from gpukin.solvers.solver import RESOLUTION, Solution, Solver, dots, squares
+from gpukin.solvers.solver import RESOLUTION, Directions, Solution, Solver, dots, squares
+
+_BIAS_SHARE = 0.5
+"""The share of the slope's bias that counts as a standard error. Noise may move an estimate by
+several standard errors, but a bias moves it only once."""
 
 
 def points(abscissa: Array, quadrature: Quadrature, curves: Array) -> tuple[Array, Array]:
@@ -46,12 +52,18 @@ class Graphical(Solver):
         self._abscissa = abscissa
         self._used = used
         self._quadrature = quadrature
-        self.switches = {"COEFFICIENTS": 3}
+        self._mean_abscissa = abscissa[used].mean()
+        centred = used * (abscissa - self._mean_abscissa)
+        self._instrument = centred / (np.linalg.norm(centred) or 1)
+        self.switches = {"COEFFICIENTS": 3, "BIAS_SHARE": _BIAS_SHARE}
         self.tables = {
             "abscissa": abscissa,
             "used": used,
             **quadrature.tables,
+            "instrument": self._instrument,
             "points": used.sum(),
+            "inverse_freedom": 1 / self.freedom,
+            "inverse_abscissa": 1 / (self._mean_abscissa or 1),
         }
 
     def curves(self, coefficients: Array) -> Array:
@@ -69,4 +81,21 @@ class Graphical(Solver):
         coefficients = np.array([slope, mean_y - slope * mean_x, self._quadrature.before @ curves])
         solution = Solution(coefficients, np.zeros_like(slope))
         solution.flag((curves[self._used].min(axis=0) <= 0) | (slope <= 0), Status.ILL_CONDITIONED)
+        solution.linearise = partial(self._directions, x, y, coefficients)
         return solution
+
+    def _directions(self, x: Array, y: Array, coefficients: Array) -> Directions:
+        """The turning of the line about its centre. The kernel explains its variance."""
+        mean_x, mean_y = x.mean(axis=0), y.mean(axis=0)
+        instrument = self._instrument[self._used]
+        inverse = 1 / (instrument @ x)
+        slope = instrument @ y * inverse
+        intercept = mean_y - slope * mean_x
+        scatter = squares(y - slope * x - intercept) / self.freedom
+        bias = _BIAS_SHARE * (slope - coefficients[0])
+        directions = Directions.zeros(coefficients, 1)
+        directions.step[0] = 1
+        directions.step[1] = -mean_x
+        directions.gain[0] = (intercept * mean_x / self._mean_abscissa * inverse) ** 2
+        directions.least[0] = scatter * inverse**2 + bias**2
+        return directions

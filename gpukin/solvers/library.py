@@ -1,12 +1,14 @@
 """The best member of a family of columns. Twin of kernels/library.cu."""
 
+from functools import partial
+
 import numpy as np
 from numpy.polynomial import chebyshev
 
 from gpukin.core.arrays import Array
 from gpukin.core.status import Status
 from gpukin.solvers.family import Family, FamilySolver, at_bound
-from gpukin.solvers.solver import Solution, batched, dots, insignificant, resolved, squares
+from gpukin.solvers.solver import Solution, batched, dots, resolved, squares
 
 _POINTS = 30  # in the grid from which a search starts
 _ITERATIONS = 40
@@ -39,7 +41,7 @@ class Library(FamilySolver):
     effort = 35
 
     def __init__(self, family: Family, nonnegative: bool, grid: Array | None = None) -> None:
-        super().__init__(family, 2)
+        super().__init__(family, 1)
         self._nonnegative = nonnegative
         self._refine = grid is None
         if grid is None:
@@ -49,14 +51,19 @@ class Library(FamilySolver):
         self._spacing = np.diff(self._positions).max()
         self._grid = family.member_at(self._positions)[0].T
         swept = family.rank_for(_START_ACCURACY) if self._refine else None
-        self.tables = family.tables(self.freedom) | {
+        members = (
+            *family.member_at(self._positions),
+            self._positions,
+            family.trend_at(self._positions),
+        )
+        self.tables = family.tables() | {
             "grid": batched(self._grid[:, :swept]).swapaxes(1, 2),
             "numbers": batched(np.arange(len(self._positions))),
-            "members": np.vstack([*family.member_at(self._positions), self._positions]).T,
+            "members": np.vstack(members).T,
             "spacing": self._spacing,
         }
         self.switches = {
-            "COEFFICIENTS": 3,
+            **self.switches,
             "NONNEGATIVE": nonnegative,
             "REFINE": self._refine,
             "ITERATIONS": _ITERATIONS,
@@ -83,8 +90,8 @@ class Library(FamilySolver):
         rate = family.rates.at(position)
         solution = Solution(np.array([fixed, score * inverse_length, rate]), rss)
         solution.flag(unconverged, Status.NOT_CONVERGED)
-        solution.flag(at_bound(position), Status.AT_BOUND)
-        solution.flag(insignificant(score**2, rss, self.freedom), Status.ILL_CONDITIONED)
+        solution.bounded = at_bound(position)
+        solution.linearise = partial(family.linearise_terms, position[None], solution.coefficient)
         return solution
 
     def _maximise(self, slope_series: Array, position: Array) -> tuple[Array, Array]:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.solvers.solver import Solution, Solver, orthonormalise, resolved, squares
+from gpukin.solvers.solver import Directions, Solution, Solver, orthonormalise, resolved, squares
 
 
 class Linear(Solver):
@@ -19,6 +19,7 @@ class Linear(Solver):
         The frames' weights in the fit. A frame of weight 0 is left out.
     inverse : array, shape (frames, coefficients), optional
         Another linear estimator, in place of least squares: ``coefficients = inverse.T @ curve``.
+        Its residuals need not be noise, so its results are taken to have no error.
 
     Notes
     -----
@@ -32,17 +33,28 @@ class Linear(Solver):
         self.unknowns = columns.shape[1]
         self._columns = columns
         self._root = np.sqrt(weights)[:, None]
+        inverse_r = np.zeros((self.unknowns, self.unknowns))
         if inverse is None:
             self.require_freedom()
             basis, inverse_r = orthonormalise(self._root * columns)
             inverse = self._root * basis @ inverse_r.T
         self._inverse = inverse
-        self.tables = {"inverse": inverse, "columns": columns, "root_weight": self._root[:, 0]}
+        self._steps = inverse_r
+        self.switches = {"DIRECTIONS": self.unknowns}
+        self.tables = {
+            "inverse": inverse,
+            "columns": columns,
+            "root_weight": self._root[:, 0],
+            "steps": inverse_r.T,
+        }
 
     def solve(self, curves: Array) -> Solution:
         coefficients = self._inverse.T @ curves
         residual = self._root * (curves - self._columns @ coefficients)
-        return Solution(coefficients, resolved(squares(residual), squares(self._root * curves)))
+        solution = Solution(coefficients, resolved(squares(residual), squares(self._root * curves)))
+        gain = np.ones_like(coefficients)
+        solution.linearise = lambda: Directions(self._steps[..., None], gain, 0 * gain)
+        return solution
 
     def curves(self, coefficients: Array) -> Array:
         return np.asarray(self._columns @ coefficients)

@@ -1,12 +1,14 @@
 """The best non-negative pair of a grid of members. Twin of kernels/pairs.cuh and pair.cu."""
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import Array
-from gpukin.core.status import Status
 from gpukin.solvers.family import Family, FamilySolver, Reduced, at_bound
-from gpukin.solvers.solver import Solution, insignificant, resolved, squares
+from gpukin.solvers.pair_errors import LEAST_SQUARES, Tangents
+from gpukin.solvers.solver import Solution, resolved, squares
 
 MAX_POINTS = 48
 """A GPU thread holds two values for each in registers."""
@@ -87,14 +89,15 @@ class Pair(FamilySolver):
     rate, and the faster member's. Where one member alone fits best, the second amplitude is 0.
     """
 
-    files = ("family.cuh", "pairs.cuh", "pair.cu")
+    files = ("family.cuh", "pairs.cuh", "pair_errors.cuh", "pair.cu")
 
     def __init__(self, family: Family, grid: Array) -> None:
-        super().__init__(family, 4)
+        super().__init__(family, 2)
         self._grid = Grid(family, family.rates.position(grid))
         self.effort = 30 + len(grid) ** 2 / 10
-        self.tables = family.tables(self.freedom) | self._grid.tables
-        self.switches = {"COEFFICIENTS": 5, "FIXED": False}
+        self._tangents = Tangents(family)
+        self.tables = family.tables() | self._grid.tables | self._tangents.tables
+        self.switches = {**self.switches, "FIXED": False, "LEAST_SQUARES": LEAST_SQUARES}
 
     def solve(self, curves: Array) -> Solution:
         reduced = self.family.reduce(curves)
@@ -103,7 +106,6 @@ class Pair(FamilySolver):
         rss = resolved(reduced.total - explained, reduced.total)
         fixed = np.where(np.isfinite(rss), 0, np.nan)
         solution = Solution(np.array([fixed, amplitude[0], rate[0], amplitude[1], rate[1]]), rss)
-        bounded = at_bound(position) | (amplitude <= 0)
-        solution.flag(bounded[0] | bounded[1], Status.AT_BOUND)
-        solution.flag(insignificant(explained, rss, self.freedom), Status.ILL_CONDITIONED)
+        solution.bounded = at_bound(position).any(axis=0)
+        solution.linearise = partial(self._tangents.linearise, position, solution.coefficient)
         return solution

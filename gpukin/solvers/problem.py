@@ -1,8 +1,9 @@
 """A solver with its formulas, as a task for the engine. Twin of kernels/fit.cu."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from gpukin.engine.kernel import Kernel, kernel_text
 from gpukin.engine.structs import Struct, pack
 from gpukin.engine.task import Output, Task
 from gpukin.solvers.formulas import Formulas
+from gpukin.solvers.judgement import Judgement
 from gpukin.solvers.solver import COMMON, CONSTANTS, FRAME_EFFORT, Solver
 
 _SIGNAL_SHARE = 0.5
@@ -32,20 +34,37 @@ class Problem:
     typical: float
     offset: Array
     """A known part of every curve, which the solver does not see."""
+    scales: Mapping[str, str]
+    """The results that are judged, with the formulas of their scales; see `Judgement`."""
 
     @cached_property
     def task(self) -> Task:
-        """Gives (results, curves) and a status for each curve."""
+        """Gives (results, curves), a status for each curve, and (bytes, curves) of marks.
+
+        Each judged result but the first has a bit of the marks, which is set if it is undetermined.
+        """
+        return self.task_with(least_variance=0)
+
+    def task_with(self, least_variance: float) -> Task:
+        """`task`, with a floor under the variance that residuals show. Its kernel is the same."""
+        judgement = Judgement(self.formulas, self.scales, self.solver.freedom)
         tables = {"weight": self._weight, "floor": _FAINTEST * self.typical}
+        tables |= judgement.tables(least_variance)
         switches = {
             "SIGNAL_SHARE": _SIGNAL_SHARE,
             "LARGEST": _LARGEST,
             "OFFSET": bool(self.offset.any()),
+            "LINEARISE": True,
         }
-        outputs = [Output((len(self.formulas.names),)), Output(dtype=np.uint8)]
-        kernel, shared = self.assemble("fit.cu", tables, switches)
-        copies = self.solver.twin_copies
-        return Task(kernel, shared, outputs, self._twin, self.effort, twin_copies=copies)
+        outputs = [
+            Output((len(self.formulas.names),)),
+            Output(dtype=np.uint8),
+            Output((math.ceil((len(self.scales) - 1) / 8),), np.uint8),
+        ]
+        entry = judgement.source() + kernel_text("judgement.cuh", "fit.cu")
+        kernel, shared = self.assemble(entry, tables, switches)
+        twin = partial(self._twin, judgement, least_variance)
+        return Task(kernel, shared, outputs, twin, self.effort, twin_copies=self.solver.twin_copies)
 
     @property
     def effort(self) -> float:
@@ -55,10 +74,8 @@ class Problem:
     def assemble(
         self, entry: str, tables: Mapping[str, Any], switches: Mapping[str, float]
     ) -> tuple[Kernel, list[Struct]]:
-        """A kernel of the solver, the formulas and an entry point; and its Shared and Design."""
-        text = (
-            kernel_text(*COMMON, *self.solver.files) + self.formulas.source() + kernel_text(entry)
-        )
+        """A kernel of the solver, the formulas and an entry's text; and its Shared and Design."""
+        text = kernel_text(*COMMON, *self.solver.files) + self.formulas.source() + entry
         constants = {
             **CONSTANTS,
             "RESULTS": len(self.formulas.names),
@@ -75,17 +92,20 @@ class Problem:
         root = np.sqrt(self.solver.weights)
         return np.asarray(root / root.sum())
 
-    def _twin(self, curves: Array) -> tuple[Array, Array]:
+    def _twin(self, judgement: Judgement, least_variance: float, curves: Array) -> list[Array]:
         magnitudes = np.einsum("f,fn->n", self._weight, np.abs(curves))
         floor = np.maximum(_SIGNAL_SHARE * magnitudes, _FAINTEST * self.typical)
         empty = ~(self._weight @ curves > floor)
         broken = ~(magnitudes < _LARGEST)
         solution = self.solver.solve(curves - self.offset[:, None])
         values = self.formulas.evaluate(solution)
-        undefined = ~np.isfinite(values)
-        solution.flag(
-            undefined.any(axis=0) & (solution.status == Status.OK), Status.ILL_CONDITIONED
-        )
+        undefined = empty | broken | ~np.isfinite(values)
+        undetermined = judgement.undetermined(solution, least_variance)
+        undetermined |= undefined[judgement.places]
+        doubtful = undetermined[0] & (solution.status == Status.OK)
+        solution.flag(doubtful, Status.ILL_CONDITIONED)
+        solution.flag(doubtful & solution.bounded, Status.AT_BOUND)
         solution.flag(empty, Status.NO_SIGNAL)
         solution.flag(broken, Status.NOT_FINITE)
-        return np.where(empty | broken | undefined, np.nan, values), solution.status
+        marks = np.packbits(undetermined[1:], axis=0, bitorder="little")
+        return [np.where(undefined, np.nan, values), solution.status, marks]

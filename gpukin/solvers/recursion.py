@@ -5,7 +5,7 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.status import Status
 from gpukin.solvers.quadrature import Quadrature
-from gpukin.solvers.solver import Solution, Solver, insignificant, resolved
+from gpukin.solvers.solver import BEYOND_BOUND, Directions, Solution, Solver, resolved
 
 _STARTS = 5  # rates from which the best begins the search
 _ITERATIONS = 30
@@ -50,13 +50,17 @@ class Recursion(Solver):
         self.require_freedom()
         self.effort = 10.0 * (len(weights) - quadrature.first)
         self._starts = np.log(np.geomspace(*rates, _STARTS))
-        self.switches = {"COEFFICIENTS": 3, "FIRST": quadrature.first, "ITERATIONS": _ITERATIONS}
+        self.switches = {
+            "COEFFICIENTS": 3,
+            "DIRECTIONS": 2,
+            "FIRST": quadrature.first,
+            "ITERATIONS": _ITERATIONS,
+        }
         self.tables = {
             "drive": drive,
             "weight": weights,
             **quadrature.tables,
             "starts": self._starts,
-            "freedom": self.freedom,
         }
 
     def solve(self, curves: Array) -> Solution:
@@ -70,7 +74,8 @@ class Recursion(Solver):
         previous_position = position
         previous_negative_gradient = np.full_like(area, np.nan)
         for _ in range(_ITERATIONS):
-            gain, rss, negative_gradient, gauss_newton = self._evaluate(curves, area, position)
+            trial = self._evaluate(curves, area, position)
+            gain, rss, negative_gradient, gauss_newton, length, along_forced = trial
             low = np.where(negative_gradient > 0, position, low)
             high = np.where(negative_gradient > 0, high, position)
             secant = (previous_negative_gradient - negative_gradient) / (
@@ -88,8 +93,13 @@ class Recursion(Solver):
                 break
         rss = resolved(rss, self.weights @ curves**2)
         solution = Solution(np.array([gain, np.exp(previous_position), area]), rss)
-        solution.flag(insignificant(gauss_newton, rss, self.freedom), Status.ILL_CONDITIONED)
-        solution.flag((position <= lowest) | (position >= highest), Status.AT_BOUND)
+        solution.bounded = (position <= lowest) | (position >= highest)
+        directions = Directions.zeros(solution.coefficient, 2)
+        directions.step[0, 0] = 1
+        directions.step[:2, 1] = gain - along_forced, solution.coefficient[1]
+        directions.gain[:] = 1 / length, 1 / gauss_newton
+        directions.least[1] = BEYOND_BOUND**2 * solution.bounded
+        solution.linearise = lambda: directions
         solution.flag(active, Status.NOT_CONVERGED)
         return solution
 
@@ -98,7 +108,7 @@ class Recursion(Solver):
         return self._quadrature.invert(self._drive * gain, rate, area)
 
     def _evaluate(self, curves: Array, area: Array, position: Array) -> list[Array]:
-        """The best gain, its rss, and the negative gradient and curvature of rss / 2."""
+        """The members of the kernel's `struct Trial`, with the squared length of `forced`."""
         invert = self._quadrature.invert
         weights = self.weights
         rate = np.exp(position)
@@ -109,6 +119,8 @@ class Recursion(Solver):
         model = gain * forced + carried
         # The model's derivative by log(rate), less what a change of the gain can do.
         change = invert(model, rate)
-        change -= forced * (weights @ (forced * change) / length)
+        along_forced = weights @ (forced * change) / length
+        change -= forced * along_forced
         residual = curves - model
-        return [gain, weights @ residual**2, weights @ (change * residual), weights @ change**2]
+        sums = weights @ residual**2, weights @ (change * residual), weights @ change**2
+        return [gain, *sums, length, along_forced]

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.status import Status
+from gpukin.engine.kernel import kernel_text
 from gpukin.engine.structs import pack
 from gpukin.engine.task import Output, Task
 from gpukin.solvers.problem import Problem
@@ -53,7 +54,7 @@ class Resampling:
             "centring": self._centring,
             "replicates": self._replicates,
         }
-        kernel, shared = problem.assemble("bootstrap.cu", tables, {})
+        kernel, shared = problem.assemble(kernel_text("bootstrap.cu"), tables, {})
         draws = {"factor": self._factor, "source": self._source}
         shared.append(
             pack(kernel.source, "Draw", draws, {"FRAMES": len(self._centring)}, many=True)

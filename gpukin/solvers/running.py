@@ -1,19 +1,19 @@
 """Shared columns plus the curve's own running integral. Twin of kernels/running.cuh."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.core.status import Status
 from gpukin.solvers.quadrature import Quadrature
 from gpukin.solvers.solver import (
     RESOLUTION,
+    Directions,
     Solution,
     Solver,
     dots,
-    insignificant,
     orthonormalise,
     resolved,
     squares,
@@ -29,8 +29,9 @@ class Regression:
     integral: Array
     residual: Array
     rate: Array
-    explained: Array
     rss: Array
+    added: tuple[Array, Array, Array] | None = None
+    """A further column's parts along the integral and the basis, and the squares of the rest."""
 
 
 class Running(Solver):
@@ -74,6 +75,7 @@ class Running(Solver):
             self._basis, self._inverse_r = orthonormalise(self._root * columns)
         self.switches = {
             "COEFFICIENTS": len(self._inverse_r) + 2,
+            "DIRECTIONS": len(self._inverse_r) + self._more_unknowns,
             "FIRST": quadrature.first,
             "LAGGED": bool(quadrature.lag.any()),
         }
@@ -102,14 +104,31 @@ class Running(Solver):
         rate = np.where(regular, -overlap / integral_squares, np.nan)
         residual += rate * integral
         rss = resolved(squares(residual), squares(along))
-        return Regression(along, integral_along, integral, residual, rate, -rate * overlap, rss)
+        return Regression(along, integral_along, integral, residual, rate, rss)
 
     def _report(self, fit: Regression, *more: Array) -> Solution:
         shared = self._inverse_r @ (fit.along + fit.rate * fit.integral_along)
         solution = Solution(np.vstack([shared, fit.rate, *more]), fit.rss)
-        undetermined = insignificant(fit.explained, fit.rss, self.freedom)
-        solution.flag((fit.rate <= 0) | undetermined, Status.ILL_CONDITIONED)
+        solution.linearise = partial(self._directions, fit, solution.coefficient)
         return solution
+
+    def _directions(self, fit: Regression, coefficient: Array) -> Directions:
+        """One for each column of the basis, one for the rate, and one for any further column."""
+        rate = len(self._inverse_r)
+        directions = Directions.zeros(coefficient, rate + self._more_unknowns)
+        step, gain = directions.step, directions.gain
+        step[:rate, :rate] = self._inverse_r[..., None]
+        gain[:rate] = 1
+        step[:rate, rate] = self._inverse_r @ fit.integral_along
+        step[rate, rate] = 1
+        gain[rate] = 1 / squares(fit.integral)
+        if fit.added:
+            share, along, orthogonal_squares = fit.added
+            step[:rate, -1] = self._inverse_r @ along
+            step[:, -1] -= share * step[:, rate]
+            step[rate + 1, -1] = 1
+            gain[-1] = 1 / orthogonal_squares
+        return directions
 
     def _split(self, curves: Array) -> tuple[Array, Array]:
         """Weighted curves as coordinates in the basis, and what is left."""

@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -15,8 +16,9 @@ from gpukin.core.status import Status
 
 RESOLUTION = 1e-10
 """A sum of squares below this share of the curve's own is rounding, in float32."""
-SIGNIFICANCE = 9.0
-"""A coefficient counts as determined from three standard errors: this is the square."""
+BEYOND_BOUND = 2.0
+"""The standard error, as a multiple of itself, of a rate that is held at its bound. A term whose
+rate is there can then hold about a tenth of a main outcome that is still determined."""
 COLLINEAR = 1e-6
 """A column depends on others if under this share of its length is orthogonal to them."""
 FRAME_EFFORT = 0.6
@@ -24,9 +26,28 @@ FRAME_EFFORT = 0.6
 COMMON = ("linalg.cuh", "solution.cuh")
 CONSTANTS: Mapping[str, float] = {status.name: status.value for status in Status} | {
     "RESOLUTION": RESOLUTION,
-    "SIGNIFICANCE": SIGNIFICANCE,
+    "BEYOND_BOUND": BEYOND_BOUND,
+    "DIRECTIONS": 1,
+    "LINEARISE": False,
 }
 """With the COMMON files, what every solver's kernel begins with."""
+
+
+@dataclass(frozen=True)
+class Directions:
+    """The twin of each `Direction` in kernels/solution.cuh, for many curves."""
+
+    step: Array
+    """(coefficients, directions, curves)"""
+    gain: Array
+    """(directions, curves), like `least`"""
+    least: Array
+
+    @classmethod
+    def zeros(cls, coefficient: Array, directions: int) -> "Directions":
+        """Directions with no error, for coefficients of shape (coefficients, curves)."""
+        step = np.zeros((len(coefficient), directions, coefficient.shape[1]))
+        return cls(step, np.zeros_like(step[0]), np.zeros_like(step[0]))
 
 
 @dataclass
@@ -37,9 +58,14 @@ class Solution:
     """(coefficients, curves)"""
     rss: Array
     status: Array = field(init=False)
+    bounded: Array = field(init=False)
+    linearise: Callable[[], Directions] = field(init=False)
+    """Finds the directions of error, which a bootstrap never asks for."""
 
     def __post_init__(self) -> None:
         self.status = np.zeros(len(self.rss), np.uint8)
+        self.bounded = np.zeros(len(self.rss), bool)
+        self.linearise = partial(Directions.zeros, self.coefficient, 1)
 
     def flag(self, condition: Array, status: Status) -> None:
         """Set the status where the condition holds. A later flag replaces an earlier one."""
@@ -58,7 +84,8 @@ class Solver(ABC):
     -----
     A new solver sets `files`, `weights`, `tables` and `unknowns`, which are described below, and
     defines `solve` and `curves`. Its kernel needs the number of coefficients as COEFFICIENTS, from
-    the shape of a table or from `switches`.
+    the shape of a table or from `switches`. For its results to be judged by their errors, its
+    solutions also give directions of error, whose number is the switch DIRECTIONS.
     """
 
     files: ClassVar[tuple[str, ...]]
@@ -111,11 +138,6 @@ def dots(a: Array, b: Array) -> Array:
 def resolved(rss: Array, total: Array) -> Array:
     """A residual sum, raised to the level below which float32 cannot tell it from zero."""
     return np.asarray(np.maximum(rss, RESOLUTION * total))
-
-
-def insignificant(explained: Array, rss: Array, freedom: int) -> Array:
-    """Whether a term that explains this sum of squares could be noise."""
-    return ~(explained * freedom > SIGNIFICANCE * rss)
 
 
 def batched(rows: Array, most: int = 10) -> Array:

@@ -1,10 +1,12 @@
 """L1-penalised non-negative least squares, cross-validated. Twin of kernels/sparse.cu."""
 
+from functools import partial
+
 import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.status import Status
-from gpukin.solvers.solver import Solution, Solver, insignificant, resolved, squares
+from gpukin.solvers.solver import Directions, Solution, Solver, resolved, squares
 
 FOLDS = 5
 _ACTIVE = 10  # the most columns that a solution can use
@@ -72,7 +74,12 @@ class Sparse(Solver):
         self._shares = [*(rows.sum() / np.count_nonzero(weights) for rows in trained), 1]
         self._sums = np.pad(sums / length[:, None], ((0, 1), (0, 0)))
         self.effort = _SETTLE_EFFORT * len(self._shares) * len(penalties)
-        self.switches = {"COEFFICIENTS": 4 + self.rank, "ACTIVE": _ACTIVE, "STEPS": _STEPS}
+        self.switches = {
+            "COEFFICIENTS": 4 + self.rank,
+            "DIRECTIONS": 2,
+            "ACTIVE": _ACTIVE,
+            "STEPS": _STEPS,
+        }
         self.tables = {
             "basis": self._basis,
             "columns": self._columns,
@@ -80,7 +87,6 @@ class Sparse(Solver):
             "sums": self._sums,
             "penalties": penalties,
             "root_weight": self._root[:, 0],
-            "freedom": self.freedom,
         }
 
     def solve(self, curves: Array) -> Solution:
@@ -107,8 +113,21 @@ class Sparse(Solver):
         solution = Solution(np.vstack([*sums, count, chosen, fit]), rss)
         solution.flag(excess > 0, Status.AT_BOUND)
         solution.flag(unconverged, Status.NOT_CONVERGED)
-        solution.flag(insignificant(total - rss, rss, self.freedom), Status.ILL_CONDITIONED)
+        solution.linearise = partial(self._directions, active.column, solution.coefficient)
         return solution
+
+    def _directions(self, active: Array, coefficient: Array) -> Directions:
+        """The kernel's `linearise`, for the `active` columns of shape (curves, places)."""
+        unused = len(self._sums) - 1
+        first = active.min(axis=1)
+        neighbour = np.where((first > 0) & (first != unused), first - 1, unused)
+        chosen = np.column_stack([active, neighbour])
+        columns, sums = self._columns[-1][chosen], self._sums[chosen, :2]
+        gram = columns @ columns.mT + _RIDGE * np.eye(chosen.shape[1])
+        directions = Directions.zeros(coefficient, 2)
+        directions.step[[0, 1], [0, 1]] = 1
+        directions.gain[:] = np.sum(sums * np.linalg.solve(gram, sums), axis=1).T
+        return directions
 
     def curves(self, coefficients: Array) -> Array:
         return np.asarray(self._unweighted @ coefficients[4:])

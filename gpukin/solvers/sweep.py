@@ -130,7 +130,9 @@ class Sweep(Running):
         every = np.arange(len(index))
         gain = np.maximum(gains[index, every], 0)
         merit = merits[index, every]
-        fit.rate = fit.rate - gain * share[index, every]
-        fit.along = fit.along + gain * along[:, index, every]
+        share, along = share[index, every], along[:, index, every]
+        fit.added = share, along, orthogonal_squares[index, every]
+        fit.rate = fit.rate - gain * share
+        fit.along = fit.along + gain * along
         fit.rss = resolved(fit.rss - np.maximum(merit, 0), squares(fit.along))
         return gain, index, np.sign(merit) * np.sqrt(np.abs(merit) * self.freedom / fit.rss)

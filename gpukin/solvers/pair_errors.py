@@ -1,0 +1,52 @@
+"""The directions of error of a fit by two members. Twin of kernels/pair_errors.cuh."""
+
+import numpy as np
+from numpy.polynomial import chebyshev
+from numpy.typing import ArrayLike
+
+from gpukin.core.arrays import Array
+from gpukin.solvers.family import Family
+from gpukin.solvers.solver import Directions, dots, squares
+
+LEAST_SQUARES = 1e-9
+"""Added to a unit column's squared length, so that one which depends on others divides by no 0."""
+_KEPT = 8  # of a member's coordinates: the others hardly narrow an error
+_IDLE_RATE = 0.5  # as a share of the rates' shift: a slow rate that the curve can just show
+_ORDER = (0, 2, 3, 1)  # as in the kernel
+
+
+class Tangents:
+    """The members of a family and their derivatives. If `pinned`, the first rate is known."""
+
+    def __init__(self, family: Family, pinned: bool = False) -> None:
+        self._family = family
+        self._pinned = pinned
+        self._series = np.hstack([family.series[:, :_KEPT], family.slopes[:, :_KEPT]])
+        self._idle = family.rates.position(np.array(_IDLE_RATE * family.rates.shift))
+
+    @property
+    def tables(self) -> dict[str, ArrayLike]:
+        return {"tangents": self._series, "idle_position": self._idle}
+
+    def linearise(self, position: Array, coefficient: Array) -> Directions:
+        """The kernel's `linearise_pair`, which also moves an idle term's rate in `coefficient`."""
+        held = np.array([[self._pinned], [False]])
+        idle = ~(coefficient[1::2] > 0) & ~held
+        position = np.where(idle, self._idle, position)
+        coefficient[2::2][idle] = self._family.rates.at(self._idle)
+        directions = self._family.linearise_terms(position, coefficient)
+        step, gain = directions.step, directions.gain
+        tangents = chebyshev.chebvander(position, len(self._series) - 1) @ self._series
+        columns = tangents.mT.reshape(4, self._series.shape[1] // 2, position.shape[1])
+        for of_rate, still in zip((1, 3), idle | held, strict=True):
+            step[:, of_rate, still] = 0
+            directions.least[of_rate, still] = 0
+            columns[of_rate][:, still] = 0
+
+        for place, own in enumerate(_ORDER):
+            for earlier in _ORDER[:place]:
+                part = dots(columns[earlier], columns[own]) * gain[earlier]
+                columns[own] -= part * columns[earlier]
+                step[:, own] -= part * step[:, earlier]
+            gain[own] = 1 / (squares(columns[own]) + LEAST_SQUARES)
+        return directions
