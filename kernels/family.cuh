@@ -111,7 +111,7 @@ DEVICE void linearise_term(const Family& family, int k, const Member& member, co
     of_rate.gain = trend.gain;
     of_rate.least = select(magnitude(position) >= 1.f, BEYOND * beyond * beyond, splat(0.f));
 
-    if constexpr (DIRECTIONS % 2) solution.direction[DIRECTIONS - 1] = {{splat(family.inverse_length)}, splat(1.f)};
+    if constexpr (DIRECTIONS % 2) solution.direction[DIRECTIONS - 1] = Direction{{splat(family.inverse_length)}, splat(1.f)};
 }
 
 // For any design on a family, whose coefficients are `fixed`, then each member's amplitude and rate.

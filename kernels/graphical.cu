@@ -1,9 +1,10 @@
 // The straight line through the points (abscissa / curve, integral(curve) / curve).
 // Coefficients: slope, intercept, and the integral carried into the first point.
 //
-// Noise moves x and y together, which flattens the line and leaves it straight. So its errors are
-// those of a second line, which takes the noise-free abscissa as an instrument for x, and the gap
-// between the two lines adds to them.
+// Noise moves x and y together, which flattens the line and leaves it straight, so the points'
+// scatter says little of the slope's error. Instead it is asked how firmly they rule out a line
+// twice as steep: by the t statistic of that line's residuals against the noise-free abscissa
+// (Anderson and Rubin's test). The slope's standard error is taken as DOUBLING_ERROR / t of it.
 
 struct alignas(16) Design {
     float abscissa[FRAMES];
@@ -52,13 +53,14 @@ DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]
     solution.coefficient[1] = mean_y - solution.coefficient[0] * mean_x;
     flag(solution, (lowest <= 0.f) | (solution.coefficient[0] <= 0.f), ILL_CONDITIONED);
 
-    const real inverse = 1.f / zx;
-    const real slope = zy * inverse;
-    const real scatter = (yy - slope * (2.f * xy - slope * xx)) * design.inverse_freedom;
-    // A frame's residual moves its point off the line by intercept / curve times as much.
-    const real leverage = (mean_y - slope * mean_x) * mean_x * design.inverse_abscissa * inverse;
-    const real bias = BIAS_SHARE * (slope - solution.coefficient[0]);
-    solution.direction[0] = {{splat(1.f), -mean_x}, leverage * leverage, scatter * inverse * inverse + bias * bias};
+    const real slope = solution.coefficient[0], steeper = 2.f * slope;
+    const real trend = larger(steeper * zx - zy, splat(0.f));
+    const real scatter = (yy - steeper * (2.f * xy - steeper * xx) - trend * trend) * design.inverse_freedom;
+    const real error = DOUBLING_ERROR * slope / trend;
+    // A frame's own residual moves its point off the line by intercept / curve times as much.
+    const real leverage = solution.coefficient[1] * mean_x * design.inverse_abscissa;
+    solution.direction[0] =
+        Direction{{splat(1.f), -mean_x}, leverage * leverage / xx, magnitude(scatter) * error * error};
     return solution;
 }
 

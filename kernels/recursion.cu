@@ -112,10 +112,10 @@ DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) total += design.weight[f] * curve[f] * curve[f];
     Solution solution{{best.gain, exponential(position), area}, resolved(best.rss, total)};
     solution.bounded = (position <= lowest) | (position >= highest);
-    solution.direction[0] = {{splat(1.f)}, best.inverse_ff};
-    solution.direction[1] = {{best.gain - best.along_forced, solution.coefficient[1]},
-                             1.f / best.gauss_newton,
-                             select(solution.bounded, splat(BEYOND), splat(0.f))};
+    solution.direction[0] = Direction{{splat(1.f)}, best.inverse_ff};
+    const real beyond = select(solution.bounded, splat(BEYOND), splat(0.f));
+    solution.direction[1] =
+        Direction{{best.gain - best.along_forced, solution.coefficient[1]}, 1.f / best.gauss_newton, beyond};
     flag(solution, active, NOT_CONVERGED);
     return solution;
 }

@@ -51,7 +51,8 @@ class Patlak(ArterialModel):
             )
         # Weighting the curve by 1 / Cp^2 is the unweighted regression of the plot's points.
         weights = np.divide(plasma.max(), plasma, out=np.zeros_like(plasma), where=used) ** 2
-        solver = Linear(np.column_stack([self.plasma_area, plasma]), weights / weights[used].mean())
+        columns = np.column_stack([self.plasma_area, plasma])
+        solver = Linear(columns, weights / weights[used].mean(), precision=self.weights)
         return Design(solver, ("Ki", "V0"), {"Ki": "Ki", "V0": "V0"})
 
     def plot(self, curve: Array) -> tuple[Array, Array]:

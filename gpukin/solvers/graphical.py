@@ -9,9 +9,8 @@ from gpukin.core.status import Status
 from gpukin.solvers.quadrature import Quadrature
 from gpukin.solvers.solver import RESOLUTION, Directions, Solution, Solver, dots, squares
 
-_BIAS_SHARE = 0.5
-"""The share of the slope's bias that counts as a standard error. Noise may move an estimate by
-several standard errors, but a bias moves it only once."""
+_DOUBLING_ERROR = 0.5
+"""With this, a slope is determined if its double is ruled out by two standard errors."""
 
 
 def points(abscissa: Array, quadrature: Quadrature, curves: Array) -> tuple[Array, Array]:
@@ -55,7 +54,7 @@ class Graphical(Solver):
         self._mean_abscissa = abscissa[used].mean()
         centred = used * (abscissa - self._mean_abscissa)
         self._instrument = centred / (np.linalg.norm(centred) or 1)
-        self.switches = {"COEFFICIENTS": 3, "BIAS_SHARE": _BIAS_SHARE}
+        self.switches = {"COEFFICIENTS": 3, "DOUBLING_ERROR": _DOUBLING_ERROR}
         self.tables = {
             "abscissa": abscissa,
             "used": used,
@@ -86,16 +85,14 @@ class Graphical(Solver):
 
     def _directions(self, x: Array, y: Array, coefficients: Array) -> Directions:
         """The turning of the line about its centre. The kernel explains its variance."""
-        mean_x, mean_y = x.mean(axis=0), y.mean(axis=0)
-        instrument = self._instrument[self._used]
-        inverse = 1 / (instrument @ x)
-        slope = instrument @ y * inverse
-        intercept = mean_y - slope * mean_x
-        scatter = squares(y - slope * x - intercept) / self.freedom
-        bias = _BIAS_SHARE * (slope - coefficients[0])
+        slope, intercept, _ = coefficients
+        mean_x = x.mean(axis=0)
+        residual = 2 * slope * (x - mean_x) - (y - y.mean(axis=0))
+        trend = np.maximum(self._instrument[self._used] @ residual, 0)
+        scatter = np.abs(squares(residual) - trend**2) / self.freedom
         directions = Directions.zeros(coefficients, 1)
         directions.step[0] = 1
         directions.step[1] = -mean_x
-        directions.gain[0] = (intercept * mean_x / self._mean_abscissa * inverse) ** 2
-        directions.least[0] = scatter * inverse**2 + bias**2
+        directions.gain[0] = (intercept * mean_x / self._mean_abscissa) ** 2 / squares(x - mean_x)
+        directions.least[0] = scatter * (_DOUBLING_ERROR * slope / trend) ** 2
         return directions

@@ -20,6 +20,9 @@ class Linear(Solver):
     inverse : array, shape (frames, coefficients), optional
         Another linear estimator, in place of least squares: ``coefficients = inverse.T @ curve``.
         Its residuals need not be noise, so its results are taken to have no error.
+    precision : array, shape (frames,), optional
+        The frames' inverse variances up to a factor, if `weights` are not those. It affects only
+        the errors by which results are judged.
 
     Notes
     -----
@@ -28,24 +31,31 @@ class Linear(Solver):
 
     files = ("linear.cu",)
 
-    def __init__(self, columns: Array, weights: Array, inverse: Array | None = None) -> None:
+    def __init__(
+        self,
+        columns: Array,
+        weights: Array,
+        inverse: Array | None = None,
+        precision: Array | None = None,
+    ) -> None:
         self.weights = weights
         self.unknowns = columns.shape[1]
         self._columns = columns
         self._root = np.sqrt(weights)[:, None]
-        inverse_r = np.zeros((self.unknowns, self.unknowns))
+        self._steps = np.zeros((self.unknowns, self.unknowns))
         if inverse is None:
             self.require_freedom()
-            basis, inverse_r = orthonormalise(self._root * columns)
-            inverse = self._root * basis @ inverse_r.T
+            basis, self._steps = orthonormalise(self._root * columns)
+            inverse = self._root * basis @ self._steps.T
+            if precision is not None:
+                self._steps = self._steps @ self._spread(basis, precision)
         self._inverse = inverse
-        self._steps = inverse_r
         self.switches = {"DIRECTIONS": self.unknowns}
         self.tables = {
             "inverse": inverse,
             "columns": columns,
             "root_weight": self._root[:, 0],
-            "steps": inverse_r.T,
+            "steps": self._steps.T,
         }
 
     def solve(self, curves: Array) -> Solution:
@@ -58,3 +68,11 @@ class Linear(Solver):
 
     def curves(self, coefficients: Array) -> Array:
         return np.asarray(self._columns @ coefficients)
+
+    def _spread(self, basis: Array, precision: Array) -> Array:
+        """A root of the covariance of a curve's coordinates, per unit of rss / freedom."""
+        variance = np.divide(
+            self.weights, precision, out=np.zeros(len(basis)), where=self.weights > 0
+        )
+        expected = variance @ (1 - squares(basis.T)) / self.freedom
+        return np.linalg.cholesky(basis.T * (variance / expected) @ basis)
