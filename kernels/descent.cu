@@ -28,12 +28,13 @@ constexpr float TINY = 1e-30f;  // keeps a divisor from being 0
 struct alignas(16) Design {
     Family family;
     Grid grid;
-    Tangents tangents;
+    Idle idle;
     // Chebyshev series of a unit member's SIZE coordinates: the RANK in the family's span and then,
     // if FIXED, its component along the fixed column.
     float values[TERMS][SIZE];
     float first_derivatives[TERMS][SIZE];
     float second_derivatives[SIZE][TERMS];
+    float tangents[TERMS][TANGENT];  // series too
 };
 
 // A curve of unit length, so that products of its sums of squares cannot overflow.
@@ -283,11 +284,15 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
         if (!pinned) solution.bounded = solution.bounded | (magnitude(point.position[k]) >= 1.f);
     }
     if constexpr (LINEARISE && MEMBERS == 2) {
-        linearise_pair(family, design.tangents, point.position, PINNED, solution);
+        real polynomials[TERMS], tangents[2][TANGENT];
+        UNROLL for (int k = 0; k < 2; ++k) {
+            chebyshev(point.position[k], polynomials);
+            project(design.tangents, polynomials, tangents[k]);
+        }
+        linearise_pair(family, design.idle, point.position, tangents, PINNED, solution);
     } else if constexpr (LINEARISE) {
         const real position = point.position[1];
-        linearise_term(family, 0, member_at(family, position), trend_at(family, position), position,
-                       length * point.amplitude[1], solution);
+        linearise_term(family, 0, member_at(family, position), trend_at(family, position), position, solution);
     }
     flag(solution, point.unconverged > 0.f, NOT_CONVERGED);
     return solution;

@@ -62,19 +62,14 @@ DEVICE void chebyshev(real x, real (&polynomials)[TERMS]) {
     }
 }
 
-DEVICE void scale_member(const Family& family, const real (&polynomials)[TERMS], Member& member) {
-    real scales[2];
+DEVICE Member member_at(const Family& family, real position) {
+    Member member;
+    real polynomials[TERMS], scales[2];
+    chebyshev(position, polynomials);
+    project(family.series, polynomials, member.unit);
     project(family.scales, polynomials, scales);
     member.inverse_length = exponential(-scales[0]);
     member.fixed_component = scales[1];
-}
-
-DEVICE Member member_at(const Family& family, real position) {
-    Member member;
-    real polynomials[TERMS];
-    chebyshev(position, polynomials);
-    project(family.series, polynomials, member.unit);
-    scale_member(family, polynomials, member);
     return member;
 }
 
@@ -91,11 +86,11 @@ DEVICE Trend trend_at(const Family& family, real position) {
     return {values[0], values[1], values[2]};
 }
 
-// Writes the two directions of error of term number `k`, whose `score` is the amplitude of its unit
-// member: along that member, and along its derivative. For a single term these are orthogonal.
-// The last direction is that of the fixed column.
+// Writes the two directions of error of term number `k`: along its unit member, and along that
+// member's derivative. For a single term these are orthogonal. If there is a fixed column, the last
+// direction is along that.
 DEVICE void linearise_term(const Family& family, int k, const Member& member, const Trend& trend,
-                           real position, real score, Solution& solution) {
+                           real position, Solution& solution) {
     const int amplitude = 1 + 2 * k, rate = 2 + 2 * k;
     Direction& of_amplitude = solution.direction[2 * k];
     of_amplitude.step[0] = -member.fixed_component * family.inverse_length;
@@ -103,7 +98,8 @@ DEVICE void linearise_term(const Family& family, int k, const Member& member, co
     of_amplitude.gain = splat(1.f);
 
     Direction& of_rate = solution.direction[2 * k + 1];
-    const real step = family.radius * (solution.coefficient[rate] + family.shift) / score;
+    const real step = family.radius * (solution.coefficient[rate] + family.shift) *
+                      member.inverse_length / solution.coefficient[amplitude];
     const real beyond = solution.coefficient[rate] / step;
     of_rate.step[0] = -trend.fixed_component * family.inverse_length;
     of_rate.step[amplitude] = -trend.log_length * member.inverse_length;

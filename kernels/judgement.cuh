@@ -15,7 +15,7 @@ DEVICE void judge(const Judgement& judgement, const Solution& solution,
     real variance[JUDGED], change[JUDGED], scale[JUDGED];
     UNROLL for (int k = 0; k < DIRECTIONS; ++k) {
         const Direction& direction = solution.direction[k];
-        const real along = larger(direction.least, direction.gain * noise);
+        const real along = LINEARISE ? larger(direction.least, direction.gain * noise) : splat(0.f);
         changes(solution, constants, direction.step, change);
         UNROLL for (int j = 0; j < JUDGED; ++j) {
             const real part = along * change[j] * change[j];

@@ -104,6 +104,6 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
     solution.coefficient[2] = rate_at(family, position);
     solution.rss = resolved(reduced.outside + dot(reduced.z, reduced.z), reduced.total);
     solution.bounded = magnitude(position) >= 1.f;
-    linearise_term(family, 0, member, trend, position, score, solution);
+    linearise_term(family, 0, member, trend, position, solution);
     return solution;
 }

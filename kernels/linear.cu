@@ -10,13 +10,15 @@ struct alignas(16) Design {
 DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]) {
     Solution solution{};
     project(design.inverse, curve, solution.coefficient);
-    real total = splat(0.f);
+    real total = splat(0.f), rss = total;
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
+        if (design.root_weight[f] == 0.f) continue;
         const real weighted = design.root_weight[f] * curve[f];
+        const real residual = weighted - design.root_weight[f] * dot(design.columns[f], solution.coefficient);
         total += weighted * weighted;
-        curve[f] = weighted - design.root_weight[f] * dot(design.columns[f], solution.coefficient);
+        rss += residual * residual;
     }
-    solution.rss = resolved(dot_curves(curve, curve), total);
+    solution.rss = resolved(rss, total);
     UNROLL for (int k = 0; k < DIRECTIONS; ++k) {
         solution.direction[k].gain = splat(1.f);
         UNROLL for (int j = 0; j < COEFFICIENTS; ++j) solution.direction[k].step[j] = splat(design.steps[k][j]);

@@ -3,7 +3,8 @@
 struct alignas(16) Design {
     Family family;
     Grid grid;
-    Tangents tangents;
+    Idle idle;
+    float tangents[POINTS][TANGENT];
 };
 
 DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve)[FRAMES]) {
@@ -16,6 +17,10 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
         solution.coefficient[2 + 2 * k] = rate_at(design.family, choice.position[k]);
         solution.bounded = solution.bounded | (magnitude(choice.position[k]) >= 1.f);
     }
-    if (LINEARISE) linearise_pair(design.family, design.tangents, choice.position, false, solution);
+    if (LINEARISE) {
+        real tangents[2][TANGENT];
+        UNROLL for (int k = 0; k < 2; ++k) gather(tangents[k], gathered.tangents, choice.number[k]);
+        linearise_pair(design.family, design.idle, choice.position, tangents, false, solution);
+    }
     return solution;
 }

@@ -3,34 +3,34 @@
 // The members and their derivatives are four columns, which Gram-Schmidt makes orthogonal. The same
 // subtractions, applied to each column's step in the coefficients, give independent directions.
 
-struct alignas(16) Tangents {
-    float tangents[TERMS][COLUMN_PAIR];  // series of a unit member's first coordinates, then their derivatives
-    float idle_position;
+// A tangent is a unit member's first KEPT coordinates, their derivatives by position, the log of
+// its length and its fixed component, and the derivatives of those two.
+constexpr int KEPT = (TANGENT - 4) / 2;
+
+struct alignas(16) Idle {
+    float idle_tangent[TANGENT];
+    float idle_rate;
 };
 
 // A term of amplitude 0 has no rate of its own, and its absence hides what the curve cannot rule
-// out. So it is put at the idle position, where only its amplitude is uncertain. If `pinned`, the
-// first rate is known.
+// out. So it is given the idle rate, where only its amplitude is uncertain. If `pinned`, the first
+// rate is known. It is a template so that a kernel with one member need not compile it.
 template <class OfPair>
-DEVICE void linearise_pair(const Family& family, const Tangents& tables, const real (&positions)[2],
-                           bool pinned, OfPair& solution) {
-    constexpr int KEPT = COLUMN_PAIR / 2;
+DEVICE void linearise_pair(const Family& family, const Idle& tables, const real (&position)[2],
+                           real (&tangents)[2][TANGENT], bool pinned, OfPair& solution) {
     real columns[4][KEPT];
     UNROLL for (int k = 0; k < 2; ++k) {
         const bool held = pinned && k == 0;
         const real amplitude = solution.coefficient[1 + 2 * k];
         const mask idle = held ? !all_lanes() : !(amplitude > 0.f);
-        const real position = select(idle, splat(tables.idle_position), positions[k]);
         real& rate = solution.coefficient[2 + 2 * k];
-        rate = select(idle, rate_at(family, splat(tables.idle_position)), rate);
+        rate = select(idle, splat(tables.idle_rate), rate);
+        real(&tangent)[TANGENT] = tangents[k];
+        UNROLL for (int j = 0; j < TANGENT; ++j) tangent[j] = select(idle, splat(tables.idle_tangent[j]), tangent[j]);
 
-        real polynomials[TERMS], tangent[COLUMN_PAIR];
-        chebyshev(position, polynomials);
-        project(tables.tangents, polynomials, tangent);
-        Member member;
-        scale_member(family, polynomials, member);
-        linearise_term(family, k, member, trend_at(family, position), position,
-                       amplitude / member.inverse_length, solution);
+        const real* scales = tangent + 2 * KEPT;
+        const Member member{{}, exponential(-scales[0]), scales[1]};
+        linearise_term(family, k, member, Trend{scales[2], scales[3]}, position[k], solution);
         const mask still = held ? all_lanes() : idle;
         keep(solution.direction[2 * k + 1], still, Direction{});
         UNROLL for (int j = 0; j < KEPT; ++j) {

@@ -19,6 +19,7 @@ struct alignas(16) Grid {
 struct Choice {
     real position[2], amplitude[2];  // the slower first
     real rss;                        // within the family's span
+    real number[2];                  // of each member in the grid
 };
 
 // `first` and `second` are the curve's dot products with two unit members. Gives its coordinate
@@ -50,7 +51,8 @@ DEVICE Choice regress_on(const Grid& grid, const Reduced& curve, real i, real j)
     const real a = along - overlap * b;
     return {{look_up(grid.positions, i), look_up(grid.positions, j)},
             {a * look_up(grid.inverse_lengths, i), b * look_up(grid.inverse_lengths, j)},
-            select((a > 0.f) & (b >= 0.f), dot(residual, residual), splat(HUGE_VALUE))};
+            select((a > 0.f) & (b >= 0.f), dot(residual, residual), splat(HUGE_VALUE)),
+            {i, j}};
 }
 
 // The slower member is among the first SLOWER of the grid, each of which heads a row of pairs.

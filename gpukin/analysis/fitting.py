@@ -13,6 +13,7 @@ from gpukin.core.progress import Stage, quietly
 from gpukin.core.record import Recorded
 from gpukin.core.status import Status, count_statuses
 from gpukin.engine.backends import get_backend
+from gpukin.io.marks import UNDETERMINED, count_marks, marks_column
 from gpukin.io.volumes import require_same_grid
 from gpukin.models.intervals import METHODS
 from gpukin.models.model import Model
@@ -50,13 +51,14 @@ class Estimates:
         """A table with a row for each curve."""
         columns: dict[str, list[object]] = {name: list(values) for name, values in self.fit.items()}
         columns["status"] = [Status(code).label for code in self.fit.status]
+        columns[UNDETERMINED] = list(marks_column(self.fit))
         columns |= {"_".join(key): list(values) for key, values in self.spreads.items()}
         if self.bootstrap:
             columns["failed_replicates"] = self.bootstrap.failed.tolist()
         return columns
 
     def summary(self, what: str) -> str:
-        """How many of the curves have each status."""
+        """How many of the curves have each status, and leave each other result undetermined."""
         counts = count_statuses(self.fit.status)
         statuses = ", ".join(f"{count:,} {status.label}" for status, count in counts.items())
         line = f"{self.fit.status.size:,} {what}: {statuses}"
@@ -65,6 +67,8 @@ class Estimates:
             failed = self.bootstrap.failed[np.isfinite(main)]
             total = failed.size * self.bootstrap.replicates
             line += f"; {failed.sum():,} of {total:,} replicates failed"
+        if marks := [f"{name} in {n:,}" for name, n in count_marks(self.fit).items() if n]:
+            line += f"; undetermined: {', '.join(marks)}"
         return line
 
 

@@ -239,7 +239,10 @@ def _gather(
     without_reference = np.zeros(shape, bool)
     arrays: dict[str, Array] = defaultdict(lambda: np.full((2, *shape), np.nan))
     given: dict[str, Array] = defaultdict(lambda: np.zeros(shape, bool))
+    marked: dict[str, Array] = defaultdict(lambda: np.zeros(shape, bool))
     for scan, one in enumerate(results):
+        for outcome, model, length, name in one.undetermined:
+            marked[outcome][scan, model, length, regions[name]] = True
         for (model, length, name), status in one.statuses.items():
             if name in regions:
                 statuses[scan, model, length, regions[name]] = status
@@ -253,7 +256,7 @@ def _gather(
     comparisons = {}
     for outcome in (name for name in OUTCOMES if name in arrays):
         values, mad = arrays[outcome]
-        lost = without_reference & outcome.startswith("BP")
+        lost = marked[outcome] | (without_reference & outcome.startswith("BP"))
         failed = _failed(values, given[outcome], statuses, lost)
         comparisons[outcome] = Comparison(values, mad, pairs, failed)
     return list(regions), statuses.astype(str), comparisons
@@ -262,7 +265,8 @@ def _gather(
 def _failed(values: Array, given: Array, statuses: Array, lost: Array) -> Array:
     """The fits of one outcome that count against their model.
 
-    `given` marks the fits that have this outcome, and `lost` those that should have had it.
+    `given` marks the fits that have this outcome, and `lost` those that lack it or leave it
+    undetermined.
     """
     is_ok = (statuses == Status.OK.label) & ~lost
     failed = (~is_ok & (statuses != _NOT_FITTED)) | (given & ~np.isfinite(values))

@@ -11,7 +11,8 @@ from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError, blame
 from gpukin.core.progress import Stage, quietly
 from gpukin.core.status import Status, count_statuses
-from gpukin.io.names import ResultNames, stem
+from gpukin.io.marks import read_marks
+from gpukin.io.names import ResultNames
 from gpukin.io.nifti import Image, ImageSource
 from gpukin.io.outcome_table import OutcomeTable
 from gpukin.io.subjects import SESSION, Subjects
@@ -21,8 +22,8 @@ from gpukin.retest.metrics import METRICS, retest_metrics
 from gpukin.retest.pairing import pair_sessions
 
 FLAGGED = {
-    "flagged": "Pairs that are left out, as the status of either fit is not ok",
-    "flagged_share": "The share of the fits whose status is not ok, from 0 to 1",
+    "flagged": "Pairs that are left out, as either fit is flagged",
+    "flagged_share": "The share of the fits that are not ok or leave this undetermined, 0 to 1",
 }
 """The columns that a table of regions has besides the metrics."""
 _MOST_NAMED = 10  # regions in one note
@@ -61,7 +62,7 @@ def measure_reliability(
     subjects : Subjects
         A row for each participant, session and region, with a column for each outcome; or a row
         for each participant and session, with a column of maps for each outcome. Fits whose
-        `status` is not ok are left out.
+        `status` is not ok are left out, and so is an outcome that is marked as undetermined.
     sessions : sequence of str
         As for `pair_sessions`.
     mask : path or Image, optional
@@ -91,7 +92,7 @@ def measure_reliability(
     for outcome, sources in columns.items():
         inside, values = _read_maps(outcome, sources, rows, grid, voxels, stage)
         beside = [_status_beside(source) for source in sources]
-        notes += _leave_out_flagged(outcome, values, status or beside, rows, grid, inside)
+        notes += _leave_out_flagged(outcome, values, sources, status or beside, rows, grid, inside)
         maps[outcome] = inside, _metrics_of_voxels(values)
     return VoxelReliability(grid, maps, len(pairs), notes)
 
@@ -109,11 +110,13 @@ def _of_regions(table: OutcomeTable, sessions: Sequence[str]) -> RegionalReliabi
     status = np.append(table.status, Status.OK)[rows]
     flagged = status != Status.OK
     given = {one: np.append(column, np.nan)[rows] for one, column in table.outcomes.items()}
-    values = {one: np.where(flagged, np.nan, own) for one, own in given.items()}
-    metrics = {outcome: retest_metrics(*own) for outcome, own in values.items()}
-    counts = {
-        "flagged": (flagged.any(axis=0) & present.all(axis=0)).sum(axis=0),
-        "flagged_share": flagged.sum(axis=(0, 1)) / np.maximum(present.sum(axis=(0, 1)), 1),
+    marked = {
+        one: np.append(own, False)[rows] & ~flagged for one, own in table.undetermined.items()
+    }
+    values = {one: np.where(flagged | marked[one], np.nan, own) for one, own in given.items()}
+    metrics = {
+        one: retest_metrics(*own) | _count_flagged(flagged | marked[one], present)
+        for one, own in values.items()
     }
 
     analyses = np.array([", ".join(key[:-1]) for key in regions])
@@ -123,11 +126,14 @@ def _of_regions(table: OutcomeTable, sessions: Sequence[str]) -> RegionalReliabi
         outcomes_of[analysis] = [one for one in given if np.isfinite(given[one][..., own]).any()]
         if flagged[..., own].any():
             fits = status[..., own][present[..., own]]
-            notes.append(_note_on_flagged(analysis, fits, counts["flagged"][own].sum()))
+            lost = _count_flagged(flagged, present)["flagged"][own].sum()
+            notes.append(_note_on_flagged(analysis, fits, lost))
+        if counts := {one: n for one in marked if (n := marked[one][..., own].sum())}:
+            notes.append(_note_on_marked(analysis, counts))
     found: list[dict[str, Any]] = [
         region
         | {"outcome": outcome}
-        | {name: one[i].item() for name, one in (metrics[outcome] | counts).items()}
+        | {name: one[i].item() for name, one in metrics[outcome].items()}
         for i, region in enumerate(regions.values())
         for outcome in outcomes_of[analyses[i]]
     ]
@@ -137,6 +143,22 @@ def _of_regions(table: OutcomeTable, sessions: Sequence[str]) -> RegionalReliabi
     if lacking := list(dict.fromkeys(incomplete))[:_MOST_NAMED]:
         notes.append(f"Some subjects lack a value in {', '.join(lacking)}: see column n.")
     return RegionalReliability(values, by_column(found), len(pairs), [*table.notes, *notes])
+
+
+def _count_flagged(flagged: Array, present: Array) -> dict[str, Array]:
+    """The columns of FLAGGED, from arrays of shape (2, subjects, regions)."""
+    return {
+        "flagged": (flagged.any(axis=0) & present.all(axis=0)).sum(axis=0),
+        "flagged_share": flagged.sum(axis=(0, 1)) / np.maximum(present.sum(axis=(0, 1)), 1),
+    }
+
+
+def _note_on_marked(analysis: str, counts: dict[str, int]) -> str:
+    listed = ", ".join(f"{outcome} in {count}" for outcome, count in counts.items())
+    return (
+        f"{analysis and f'{analysis}: '}Among the fits that are ok, an outcome is left out where "
+        f"it is undetermined ({listed}): see column flagged."
+    )
 
 
 def _note_on_flagged(analysis: str, statuses: Array, pairs: int) -> str:
@@ -151,27 +173,34 @@ def _note_on_flagged(analysis: str, statuses: Array, pairs: int) -> str:
 
 def _status_beside(source: ImageSource) -> Path | None:
     """The map of statuses that a fit saved with this map, if it is still there."""
-    path = source if isinstance(source, Path) else source.path
-    prefix, _, rest = stem(path).partition("_meas-")
-    status = path.with_name(f"{ResultNames(prefix).status}.nii.gz")
-    return status if rest.endswith("_mimap") and status.is_file() else None
+    path = _path_of(source)
+    names = ResultNames.of_map(path)
+    status = names and path.with_name(f"{names.status}.nii.gz")
+    return status if status and status.is_file() else None
+
+
+def _path_of(source: ImageSource) -> Path:
+    return source if isinstance(source, Path) else source.path
 
 
 def _leave_out_flagged(
     outcome: str,
     values: Array,
+    sources: Sequence[ImageSource],
     statuses: Sequence[ImageSource | None],
     rows: Array,
     grid: Image,
     mask: Array,
 ) -> list[str]:
-    """Set the flagged voxels among `values` to NaN, and give notes on how many those are."""
+    """Set the flagged and undetermined voxels among `values` to NaN, and note their number."""
     fitted, unknown = np.count_nonzero(np.isfinite(values)), 0
     for index, row in np.ndenumerate(rows):
         if status := statuses[row]:
             values[index][np.nan_to_num(read_map(status, grid)[mask]) != Status.OK] = np.nan
         else:
             unknown += 1
+        if (marked := read_marks(_path_of(sources[row]), grid)) is not None:
+            values[index][marked[mask]] = np.nan
     notes = []
     if flagged := fitted - np.count_nonzero(np.isfinite(values)):
         notes.append(

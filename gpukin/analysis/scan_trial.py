@@ -37,6 +37,8 @@ class ScanTrial:
     values: dict[tuple[str, int, int, str], tuple[float, float]] = field(default_factory=dict)
     """Each estimate and its MAD, by outcome, model, length and region."""
     statuses: dict[tuple[int, int, str], str] = field(default_factory=dict)
+    undetermined: set[tuple[str, int, int, str]] = field(default_factory=set)
+    """The keys of the `values` that their curves do not determine."""
     without_reference: set[tuple[int, int]] = field(default_factory=set)
     """The models and lengths that did not determine the reference's VT."""
     agreement: list[dict[str, Any]] = field(default_factory=list)
@@ -108,6 +110,8 @@ def fit_all(
                 results.statuses[*cell, name] = Status(status).label
             for (outcome, name), pair in _outcomes(found, scan).items():
                 results.values[outcome, *cell, name] = pair
+                if found.fit.undetermined[outcome][names.index(name)]:
+                    results.undetermined.add((outcome, *cell, name))
             if scan.voxels and length_index == 0:
                 results.agreement += _agreement(built.model, scan, found, computation.backend)
 

@@ -15,6 +15,7 @@ from gpukin.core.estimates import Fit
 from gpukin.core.progress import Stage, quietly
 from gpukin.core.status import Status, count_statuses
 from gpukin.engine.backends import check_backend
+from gpukin.io import marks
 from gpukin.io.earlier import Claim
 from gpukin.io.names import ResultNames
 from gpukin.io.results import SOFTWARE, Map, ResultFiles
@@ -73,8 +74,9 @@ class FitResult(Result):
         ----------
         name : str
             One of `parameters`, such as `BPND`; or `status`, or `mask`.
-        statistic : {"se", "mad", "lower", "upper"}, optional
-            A statistic of the bootstrap, in place of the estimate.
+        statistic : {"se", "mad", "lower", "upper", "undetermined"}, optional
+            In place of the estimate: a statistic of the bootstrap, or a map that is 1 where the
+            voxel's curve does not determine this parameter, and else 0.
 
         Returns
         -------
@@ -90,6 +92,9 @@ class FitResult(Result):
             return pick(
                 {k: self._map(v) for k, v in found.fit.items()} | others, name, "map"
             ).image()
+        if statistic == marks.UNDETERMINED:
+            marked = pick(found.fit.undetermined, name, "map")
+            return self._map(marked.astype(np.uint8), outside=0).image()
         if not found.bootstrap:
             raise InputError(f"there is no {statistic} without a bootstrap. Give bootstrap=200.")
         spread = pick(found.bootstrap, name, "bootstrap of")
@@ -101,8 +106,8 @@ class FitResult(Result):
         Returns
         -------
         dict
-            The columns `name`, each parameter, `status`, and any statistics of the bootstrap.
-            `pandas.DataFrame` takes it as it is.
+            The columns `name`, each parameter, `status`, `undetermined`, and any statistics of the
+            bootstrap. `pandas.DataFrame` takes it as it is.
         """
         if not self.findings.regions:
             raise InputError(f"{self.scan.path} has no regions. Load it with labels.")
@@ -135,6 +140,7 @@ class FitResult(Result):
         if found := self.findings.regions:
             about = {name: describe(name) for name in found.fit}
             about |= {"_".join(key): describe(*key) for key in found.spreads}
+            about |= {marks.UNDETERMINED: marks.ABOUT_COLUMN}
             files.tables[names.table] = self.findings.table()
             files.sidecars[names.table] = about | self._provenance(found.fit)
         return files
@@ -156,6 +162,9 @@ class FitResult(Result):
             add(names.failed, failed, {"Description": "Failed replicates"})
         if self.scan.voxels.made_mask:
             add(names.mask, self._mask_map(found), {"Description": "Head mask"})
+        if found.fit.marked:
+            marked = self._map(marks.marks_values(found.fit), outside=0)
+            add(names.undetermined, marked, marks.about_map(found.fit))
         add(names.status, self._status_map(found), {"Description": "Status"})
         files.tables[names.status] = {
             "index": [status.value for status in Status],
@@ -186,6 +195,7 @@ class FitResult(Result):
             "SettingUnits": {name: one.unit for name, one in settings.items() if one.unit},
             "SettingOrigins": self.origins,
             "StatusCounts": {status.label: n for status, n in count_statuses(fit.status).items()},
+            "UndeterminedCounts": marks.count_marks(fit),
             "Notes": self.notes,
             "RadionuclideHalfLife": frames.half_life and round(frames.half_life * 60, 6),
             "InjectionStart": 0,

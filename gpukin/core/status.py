@@ -8,22 +8,23 @@ from gpukin.core.arrays import AnyArray, to_host
 
 
 class Status(IntEnum):
-    """The outcome of one curve's fit.
+    """What became of one curve's main outcome, such as VT, Ki or BPND.
 
-    Files store these numbers, so they never change.
+    Each other result has its own mark in `Fit.undetermined`. Files store these numbers, so they
+    never change.
 
     Attributes
     ----------
     OK : 0
-        The curve was fitted.
+        The curve determines the main outcome.
     NO_SIGNAL : 1
         The curve is zero, negative or only noise, and has no estimate.
     NOT_FINITE : 2
         A frame is NaN, infinite or masked, and the curve has no estimate.
     ILL_CONDITIONED : 3
-        The curve does not determine every parameter, so its estimates are unreliable.
+        The curve does not determine the main outcome, which may be off by a factor of two.
     AT_BOUND : 4
-        A parameter ended at the limit of its range.
+        The same, where a rate ended at the limit of its range.
     NOT_CONVERGED : 5
         The search stopped before it converged, and the best point found is given.
     OUTSIDE_MASK : 255
@@ -50,11 +51,11 @@ class Status(IntEnum):
 
 
 _MEANINGS = {
-    Status.OK: "Fitted.",
+    Status.OK: "The curve determines the main outcome.",
     Status.NO_SIGNAL: "The curve is zero, negative or only noise. No estimate.",
     Status.NOT_FINITE: "A frame is NaN or infinite. No estimate.",
-    Status.ILL_CONDITIONED: "The curve does not determine every parameter. Distrust the estimates.",
-    Status.AT_BOUND: "A parameter ended at the limit of its range. The estimates depend on it.",
+    Status.ILL_CONDITIONED: "The curve does not determine the main outcome. Distrust it.",
+    Status.AT_BOUND: "A rate ended at its limit, and the main outcome is not determined.",
     Status.NOT_CONVERGED: "The search stopped before it settled. The best point found is given.",
     Status.OUTSIDE_MASK: "Not fitted.",
 }

@@ -89,6 +89,12 @@ class ResultNames:
         kept = [part for part in entities(source) if not part.startswith(dropped)]
         return cls("_".join([*kept, f"model-{model}"]))
 
+    @classmethod
+    def of_map(cls, path: Path) -> "ResultNames | None":
+        """The names of the results that were saved with this map, if it is named as one of them."""
+        prefix, _, rest = stem(path).partition("_meas-")
+        return cls(prefix) if rest.endswith("_mimap") else None
+
     def map(self, parameter: str, statistic: str = "") -> str:
         return f"{self.prefix}_meas-{parameter}{statistic and f'_desc-{statistic}'}_mimap"
 
@@ -99,6 +105,10 @@ class ResultNames:
     @property
     def status(self) -> str:
         return f"{self.prefix}_desc-status_dseg"
+
+    @property
+    def undetermined(self) -> str:
+        return f"{self.prefix}_desc-undetermined_mimap"
 
     @property
     def mask(self) -> str:
@@ -115,7 +125,9 @@ class ResultNames:
         """A regular expression for all the names that the results of an image or a table take."""
         names = [re.escape(name) for name in (self.table, self.report(of_image))]
         if of_image:
-            maps = r"meas-[^\W_]+(_desc-(se|mad|lower|upper))?_mimap|desc-failed_mimap"
+            maps = (
+                r"meas-[^\W_]+(_desc-(se|mad|lower|upper))?_mimap|desc-(failed|undetermined)_mimap"
+            )
             others = (
                 "desc-(status|clusters)_dseg|desc-clusters_timeseries|desc-(head|striatum)_mask"
             )

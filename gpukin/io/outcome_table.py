@@ -9,6 +9,7 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.core.status import Status
+from gpukin.io.marks import UNDETERMINED, is_listed
 from gpukin.io.subjects import PARTICIPANT, SESSION, Subjects
 from gpukin.io.table import Table, canonical
 
@@ -33,6 +34,8 @@ class OutcomeTable:
     """What tells the row's analysis from the table's others, such as its model, and its `name`."""
     outcomes: dict[str, Array]
     status: Array
+    undetermined: dict[str, Array]
+    """Whether the column of that name lists each outcome."""
     notes: list[str]
 
     @classmethod
@@ -62,12 +65,15 @@ class OutcomeTable:
         subjects.require_once(rows, "the same participant, session and name")
 
         used = {*labels.values(), *map(table.find, SESSION), table.find(*_REGION)}
-        used |= {header for header in table.columns if _describes_fit(header, table)}
+        marks = table.find(UNDETERMINED)
+        used |= {marks} | {header for header in table.columns if _describes_fit(header, table)}
         outcomes = _outcomes(subjects, used)
         notes = subjects.name_unused("status", used={*used, *outcomes})
         if mixed := [one for one in varying if one not in apart]:
             notes.append(f"Scans are paired and pooled whatever their {' and '.join(mixed)}.")
-        return cls(scans, regions, outcomes, _statuses(table), notes)
+        listed = table.columns[marks] if marks else [""] * len(scans)
+        undetermined = {one: is_listed(one, listed) for one in outcomes}
+        return cls(scans, regions, outcomes, _statuses(table), undetermined, notes)
 
 
 def _sessions(subjects: Subjects) -> tuple[list[str], str | None]:

@@ -118,7 +118,10 @@ class ArterialModel(Model):
         origin = "default" if self._arguments["vb"] is None else "given"
         resolved = {"vb": Recorded(self.vb, origin=origin)}
         if self.vnd is not None:
-            resolved["VND"] = Recorded(self.vnd, "mL/cm^3", f"the reference's VT by {self.label}")
+            origin = f"the reference's VT by {self.label}"
+            if self._vnd_status != Status.OK:
+                origin += f", which is {self._vnd_status.label}, so no BP is determined"
+            resolved["VND"] = Recorded(self.vnd, "mL/cm^3", origin)
         return resolved
 
     def _read_input(self) -> None:
@@ -153,16 +156,24 @@ class ArterialModel(Model):
         if "VT" not in design.results:
             raise InputError(f"{self.label} gives no VT here, so it has no use for a reference.")
         self.reference = per_frame(self.frames, self.reference, "the reference curve")
-        self.vnd = self._reference_volume()
+        self.vnd, self._vnd_status = self._reference_volume()
         first = {"VT": design.results["VT"], "BPP": "VT - VND", "BPND": "BPP / VND"}
         if self.free_fraction is not None:
             first["BPF"] = "BPP / fP"
         constants = {**design.constants, "VND": self.vnd, "fP": self.free_fraction or 1}
-        scales = {"BPP": "VT", "BPF": "VT / fP", **design.scales}
+        # No binding potential is determined unless the reference's VT is.
+        constants["has_VND"] = float(self._vnd_status == Status.OK)
+        volume = "if_positive(has_VND, VT)"
+        scales = {
+            "BPP": volume,
+            "BPND": f"{volume} / VND",
+            "BPF": f"{volume} / fP",
+            **design.scales,
+        }
         results = {**first, **design.results}
         self._adopt(replace(design, results=results, constants=constants, scales=scales))
 
-    def _reference_volume(self) -> float:
+    def _reference_volume(self) -> tuple[float, Status]:
         fit = self.fit(self.reference, backend="numpy")
         volume, status = float(fit["VT"]), Status(int(fit.status))
         area_ratio = self.reference @ self.frames.duration / self.plasma_area[-1]
@@ -172,4 +183,4 @@ class ArterialModel(Model):
                 f"{volume:.3g}, with status {status.label}. Use a simpler model, or leave the "
                 "reference out."
             )
-        return volume
+        return volume, status

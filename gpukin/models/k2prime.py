@@ -45,10 +45,11 @@ def _confirmed(free: Model, high: Array, lesser: Array) -> float:
     """The k2' of the `high` curve, unless the `lesser` curves contradict it."""
     fit = free.fit(high, backend="numpy")
     k2prime, status = float(fit["k2prime"]), Status(int(fit.status))
-    if status != Status.OK or not k2prime > 0:
+    if status != Status.OK or fit.undetermined["k2prime"]:
+        flaw = f"with status {status.label}" if status else "but does not determine that k2'"
         raise InputError(
             f"k2' cannot be estimated: the high-binding curve gives k2' {k2prime:.3g}/min and "
-            f"BPND {float(fit['BPND']):.3g}, with status {status.label}. Give k2' itself, or a "
+            f"BPND {float(fit['BPND']):.3g}, {flaw}. Give k2' itself, or a "
             "high-binding region that differs clearly from the reference."
         )
     if other := _contradiction(free, fit, lesser):
@@ -69,7 +70,7 @@ def _contradiction(free: Model, high: Fit, lesser: Array) -> float | None:
     if not len(lesser):
         return None
     fit = free.fit(lesser, backend="numpy")
-    telling = (fit.status == Status.OK) & (fit["BPND"] > _LEAST_BPND) & (fit["k2prime"] > 0)
+    telling = (fit.status == Status.OK) & (fit["BPND"] > _LEAST_BPND) & ~fit.undetermined["k2prime"]
     telling &= fit["k2a"] > _FASTER * high["k2a"]
     bpnd, rates = fit["BPND"][telling], fit["k2prime"][telling]
     ratios = high["k2prime"] / rates

@@ -29,8 +29,8 @@ def _without_delivery(design: Design) -> Design:
 class MRTM(ReferenceModel):
     """The multilinear reference tissue model, with three parameters.
 
-    It gives BPND and R1, and k2, k2a and k2prime per minute. It is ill-conditioned as BPND nears
-    0, so it suits estimating k2', and `MRTM2` suits maps.
+    It gives BPND and R1, and k2, k2a and k2prime per minute. Its rates are undetermined as BPND
+    nears 0, so it suits estimating k2', and `MRTM2` suits maps.
 
     Parameters
     ----------

@@ -99,6 +99,7 @@ class Descent(FamilySolver):
             **family.tables(),
             **self._tangents.tables,
             **self._grid.tables,
+            "tangents": self._tangents.series,
             "values": self._series[0][:, needed],
             "first_derivatives": self._series[1][:, needed],
             "second_derivatives": self._series[2][:, needed].T,
@@ -131,7 +132,7 @@ class Descent(FamilySolver):
         members = np.stack([amplitude, rate], axis=-1).reshape(len(rss), -1).T
         solution = Solution(np.vstack([point.fixed * length * family.inverse_length, members]), rss)
 
-        solution.bounded = (np.abs(point.position[:, self._first_free :]) >= 1).any(axis=1)
+        solution.bounded = np.abs(point.position[:, self._first_free :]).max(axis=1) >= 1
         solution.flag(point.unconverged, Status.NOT_CONVERGED)
         linearise = self._tangents.linearise if self._members == 2 else family.linearise_terms
         solution.linearise = partial(linearise, point.position.T, solution.coefficient)

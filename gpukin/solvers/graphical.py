@@ -54,7 +54,7 @@ class Graphical(Solver):
         self._mean_abscissa = abscissa[used].mean()
         centred = used * (abscissa - self._mean_abscissa)
         self._instrument = centred / (np.linalg.norm(centred) or 1)
-        self.switches = {"COEFFICIENTS": 3, "DOUBLING_ERROR": _DOUBLING_ERROR}
+        self.switches = {"COEFFICIENTS": 3, "DIRECTIONS": 1, "DOUBLING_ERROR": _DOUBLING_ERROR}
         self.tables = {
             "abscissa": abscissa,
             "used": used,

@@ -42,15 +42,15 @@ class Linear(Solver):
         self.unknowns = columns.shape[1]
         self._columns = columns
         self._root = np.sqrt(weights)[:, None]
-        self._steps = np.zeros((self.unknowns, self.unknowns))
+        self._steps = np.zeros((self.unknowns, 1))
         if inverse is None:
             self.require_freedom()
+            self.switches = {"DIRECTIONS": self.unknowns}
             basis, self._steps = orthonormalise(self._root * columns)
             inverse = self._root * basis @ self._steps.T
             if precision is not None:
                 self._steps = self._steps @ self._spread(basis, precision)
         self._inverse = inverse
-        self.switches = {"DIRECTIONS": self.unknowns}
         self.tables = {
             "inverse": inverse,
             "columns": columns,
@@ -62,7 +62,7 @@ class Linear(Solver):
         coefficients = self._inverse.T @ curves
         residual = self._root * (curves - self._columns @ coefficients)
         solution = Solution(coefficients, resolved(squares(residual), squares(self._root * curves)))
-        gain = np.ones_like(coefficients)
+        gain = np.ones((self._steps.shape[1], 1))
         solution.linearise = lambda: Directions(self._steps[..., None], gain, 0 * gain)
         return solution
 

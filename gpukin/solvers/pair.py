@@ -97,6 +97,7 @@ class Pair(FamilySolver):
         self.effort = 30 + len(grid) ** 2 / 10
         self._tangents = Tangents(family)
         self.tables = family.tables() | self._grid.tables | self._tangents.tables
+        self.tables |= {"tangents": self._tangents.at(self._grid.positions)}
         self.switches = {**self.switches, "FIXED": False, "LEAST_SQUARES": LEAST_SQUARES}
 
     def solve(self, curves: Array) -> Solution:
@@ -106,6 +107,6 @@ class Pair(FamilySolver):
         rss = resolved(reduced.total - explained, reduced.total)
         fixed = np.where(np.isfinite(rss), 0, np.nan)
         solution = Solution(np.array([fixed, amplitude[0], rate[0], amplitude[1], rate[1]]), rss)
-        solution.bounded = at_bound(position).any(axis=0)
+        solution.bounded = at_bound(position[0]) | at_bound(position[1])
         solution.linearise = partial(self._tangents.linearise, position, solution.coefficient)
         return solution

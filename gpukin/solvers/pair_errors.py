@@ -10,7 +10,7 @@ from gpukin.solvers.solver import Directions, dots, squares
 
 LEAST_SQUARES = 1e-9
 """Added to a unit column's squared length, so that one which depends on others divides by no 0."""
-_KEPT = 8  # of a member's coordinates: the others hardly narrow an error
+_KEPT = 6  # of a member's coordinates: the others hardly narrow an error
 _IDLE_RATE = 0.5  # as a share of the rates' shift: a slow rate that the curve can just show
 _ORDER = (0, 2, 3, 1)  # as in the kernel
 
@@ -21,12 +21,20 @@ class Tangents:
     def __init__(self, family: Family, pinned: bool = False) -> None:
         self._family = family
         self._pinned = pinned
-        self._series = np.hstack([family.series[:, :_KEPT], family.slopes[:, :_KEPT]])
-        self._idle = family.rates.position(np.array(_IDLE_RATE * family.rates.shift))
+        kept = family.series[:, :_KEPT], family.slopes[:, :_KEPT]
+        self.series = np.hstack([*kept, family.scales, family.trends[:, :2]])
+        """Of the kernel's tangents, as (terms, values)."""
+        self._idle = family.rates.position(np.array([_IDLE_RATE * family.rates.shift]))
 
     @property
     def tables(self) -> dict[str, ArrayLike]:
-        return {"tangents": self._series, "idle_position": self._idle}
+        """The members of `struct Idle`."""
+        rate = self._family.rates.at(self._idle)
+        return {"idle_tangent": self.at(self._idle)[0], "idle_rate": rate[0]}
+
+    def at(self, position: Array) -> Array:
+        """The tangent at each position, along a last axis."""
+        return np.asarray(chebyshev.chebvander(position, len(self.series) - 1) @ self.series)
 
     def linearise(self, position: Array, coefficient: Array) -> Directions:
         """The kernel's `linearise_pair`, which also moves an idle term's rate in `coefficient`."""
@@ -36,8 +44,8 @@ class Tangents:
         coefficient[2::2][idle] = self._family.rates.at(self._idle)
         directions = self._family.linearise_terms(position, coefficient)
         step, gain = directions.step, directions.gain
-        tangents = chebyshev.chebvander(position, len(self._series) - 1) @ self._series
-        columns = tangents.mT.reshape(4, self._series.shape[1] // 2, position.shape[1])
+        kept = min(_KEPT, self._family.series.shape[1])
+        columns = self.at(position)[..., : 2 * kept].mT.reshape(4, kept, position.shape[1])
         for of_rate, still in zip((1, 3), idle | held, strict=True):
             step[:, of_rate, still] = 0
             directions.least[of_rate, still] = 0

@@ -54,7 +54,7 @@ class Problem:
             "SIGNAL_SHARE": _SIGNAL_SHARE,
             "LARGEST": _LARGEST,
             "OFFSET": bool(self.offset.any()),
-            "LINEARISE": True,
+            "LINEARISE": "DIRECTIONS" in self.solver.switches,
         }
         outputs = [
             Output((len(self.formulas.names),)),

@@ -11,6 +11,7 @@ from gpukin.api.result import Result
 from gpukin.api.run_options import RunOptions
 from gpukin.core.errors import InputError, blame
 from gpukin.core.progress import Stage
+from gpukin.io.marks import UNDETERMINED
 from gpukin.io.names import labels_of
 from gpukin.io.results import ResultFiles
 from gpukin.io.sidecar import read_json
@@ -137,7 +138,7 @@ def _rows(path: Path, labels: dict[str, str]) -> list[dict[str, Any]]:
     with blame(path):
         table = read_table(path, "name")
         columns = {
-            header: cells if header in ("name", "status") else table.numbers(header)
+            header: cells if header in ("name", "status", UNDETERMINED) else table.numbers(header)
             for header, cells in table.columns.items()
         }
     return [identity | labels | row for row in by_row(columns)]

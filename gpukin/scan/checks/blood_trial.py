@@ -125,17 +125,18 @@ class Trial:
         """The largest change that any of these delayed inputs makes to a result.
 
         The results are the main outcome and those of `names` that the model gives. The curves are
-        the scan's mean and its high-binding curve, less one whose fit alone is flagged.
+        the scan's mean and its high-binding curve, less one that alone leaves a result
+        undetermined.
         """
         judged = [self.outcome, *(name for name in names if name in self.model.results)]
         curves = np.array([self.scan.mean, self.scan.high_binding])
         present = self.model.fit(curves, backend="numpy")
-        is_ok = present.status == Status.OK
         shifts = [Shift(self.outcome, 0)]
         for blood in map(ExaminedInput.of, bloods):
             other = self.model.changed(blood=blood, reference=None, free_fraction=None)
             fit = other.fit(curves, backend="numpy")
             for name in judged:
+                is_ok = (present.status == Status.OK) & ~present.undetermined[name]
                 shares = (fit[name] / present[name] - 1)[is_ok | ~is_ok.any()]
                 shifts += [Shift(name, float(one)) for one in shares[np.isfinite(shares)]]
         return max(shifts, key=lambda one: abs(one.share))
