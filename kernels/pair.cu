@@ -3,6 +3,8 @@
 struct alignas(16) Design {
     Family family;
     Grid grid;
+    Idle idle;
+    float tangents[POINTS][TANGENT];
 };
 
 DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve)[FRAMES]) {
@@ -13,9 +15,12 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
     UNROLL for (int k = 0; k < 2; ++k) {
         solution.coefficient[1 + 2 * k] = choice.amplitude[k];
         solution.coefficient[2 + 2 * k] = rate_at(design.family, choice.position[k]);
-        flag(solution, (magnitude(choice.position[k]) >= 1.f) | !(choice.amplitude[k] > 0.f), AT_BOUND);
+        solution.bounded = solution.bounded | (magnitude(choice.position[k]) >= 1.f);
     }
-    flag(solution, insignificant(reduced.total - solution.rss, solution.rss, design.family.freedom),
-         ILL_CONDITIONED);
+    if (LINEARISE) {
+        real tangents[2][TANGENT];
+        UNROLL for (int k = 0; k < 2; ++k) gather(tangents[k], gathered.tangents, choice.number[k]);
+        linearise_pair(design.family, design.idle, choice.position, tangents, false, solution);
+    }
     return solution;
 }
