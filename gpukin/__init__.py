@@ -29,9 +29,10 @@ if TYPE_CHECKING:
     from gpukin.api.group_result import GroupResult, group_statistics
     from gpukin.api.release_result import ReleaseResult, detect_release
     from gpukin.api.retest_result import RetestResult, retest_reliability
+    from gpukin.denoising.adaptive import Denoised, denoise_adaptive
     from gpukin.scan import Scan, load_scan
 
-# These need nibabel, which a user of plain arrays should not have to wait for.
+# A user who only fits plain arrays should not have to wait for these, or for nibabel.
 __getattr__ = on_first_use(
     __name__,
     {
@@ -40,6 +41,7 @@ __getattr__ = on_first_use(
         "api.group_result": ("GroupResult", "group_statistics"),
         "api.release_result": ("ReleaseResult", "detect_release"),
         "api.retest_result": ("RetestResult", "retest_reliability"),
+        "denoising.adaptive": ("Denoised", "denoise_adaptive"),
         "scan": ("Scan", "load_scan"),
     },
 )
@@ -57,6 +59,7 @@ __all__ = [
     "BasisPursuit",
     "Bootstrap",
     "ComparisonResult",
+    "Denoised",
     "Fit",
     "FitResult",
     "Frames",
@@ -80,6 +83,7 @@ __all__ = [
     "__version__",
     "compare_models",
     "counts_weights",
+    "denoise_adaptive",
     "detect_release",
     "estimate_delay",
     "estimate_k2prime",

@@ -1,5 +1,8 @@
 // Resamples each curve's residuals, refits, and reduces the replicates to their spread.
 // Preceded by a solver (Design, solve, fitted) and by the generated `formulas`.
+//
+// With KNOWN_ERRORS, each curve is followed by the sizes of its ERROR_PARTS. They take the place of
+// its residuals, and the replicates lie about the curve itself.
 
 struct alignas(16) Shared {
     float offset[FRAMES];       // a known part of every curve
@@ -9,9 +12,10 @@ struct alignas(16) Shared {
     float replicates;
 };
 
-// One replicate, the same for every curve: frame f gets factor[f] times residual number source[f].
+// One replicate, the same for every curve: frame f gets factor[0][f] times residual number
+// source[f]; or with KNOWN_ERRORS, factor[t][f] times each size t.
 struct alignas(16) Draw {
-    float factor[FRAMES];
+    float factor[ERROR_PARTS][FRAMES];
     float source[FRAMES];
 };
 
@@ -78,15 +82,26 @@ KERNEL bootstrap(index_t count, index_t first_round, index_t end_round,
                 model(f) = curve[f] - shared.offset[f];
                 residual(f) = splat(0.f);
             }
+            if (KNOWN_ERRORS) UNROLL_BY(1) for (int t = 0; t < ERROR_PARTS; ++t) {
+                real size[1];
+                const float* const from = curves + (FRAMES + t) * curves_row + item * curves_item;
+                load(size, from, curves_row, curves_item, count - item);
+                residual(t) = size[0];
+            }
         }
         UNROLL_BY(1) for (int r = int(first_round) - 1; r < int(end_round) - 1; ++r) {
+            if (KNOWN_ERRORS && r < 0) continue;
             const Draw& draw = aligned(draws)[r < 0 ? 0 : r];
             // Zeros, since no source is negative. A compiler that could tell would hoist every
             // address, and every table that it has to load, out of this loop, and spill them all.
             const auto zero = [&](int use) { return int(draw.source[use] < 0.f); };
             row = scratch_row + zero(0);
             UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
-                curve[f] = model(f) + draw.factor[f] * residual(int(draw.source[f]));
+                curve[f] = model(f);
+                UNROLL for (int t = 0; t < ERROR_PARTS; ++t) {
+                    const int source = KNOWN_ERRORS ? t : int(draw.source[f]);
+                    curve[f] += draw.factor[t][f] * residual(source);
+                }
             }
             const Solution solution =
                 solve(aligned_tables(design, zero(0)), aligned(gathered)[zero(0)], curve);

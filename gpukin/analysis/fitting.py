@@ -1,75 +1,25 @@
 """Fit one model to the voxels and the regions of one scan."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from gpukin.analysis.estimation import Computation, Estimates, estimate
+from gpukin.analysis.filtering import FilteredImage, filter_image
+from gpukin.analysis.map_regions import map_statistics
+from gpukin.analysis.misfit import note_on_misfit
 from gpukin.analysis.model_building import Recipe, build_model
+from gpukin.analysis.voxel_fits import estimate_voxels
 from gpukin.core.arrays import Array
-from gpukin.core.bootstrap import Bootstrap
 from gpukin.core.errors import InputError
-from gpukin.core.estimates import Fit
 from gpukin.core.progress import Stage, quietly
 from gpukin.core.record import Recorded
-from gpukin.core.status import Status, count_statuses
 from gpukin.engine.backends import get_backend
-from gpukin.io.marks import UNDETERMINED, count_marks, marks_column
 from gpukin.io.volumes import require_same_grid
-from gpukin.models.intervals import METHODS
 from gpukin.models.model import Model
 from gpukin.models.ntpet import LpNtPET
 from gpukin.scan.contents import Scan
-
-
-@dataclass(frozen=True)
-class Computation:
-    """Where to compute, and whether and how to bootstrap."""
-
-    backend: str = "auto"
-    seed: int = 0
-    replicates: int = 0
-    method: str = METHODS[0]
-
-
-@dataclass(frozen=True)
-class Estimates:
-    """The estimates of a scan's voxels, or of its regions."""
-
-    fit: Fit
-    bootstrap: Bootstrap | None = None
-
-    @property
-    def spreads(self) -> dict[tuple[str, str], Array]:
-        """Each statistic of the bootstrap, by the names of its parameter and of itself."""
-        return {
-            (name, statistic): values
-            for name, spread in (self.bootstrap or {}).items()
-            for statistic, values in vars(spread).items()
-        }
-
-    def columns(self) -> dict[str, list[object]]:
-        """A table with a row for each curve."""
-        columns: dict[str, list[object]] = {name: list(values) for name, values in self.fit.items()}
-        columns["status"] = [Status(code).label for code in self.fit.status]
-        columns[UNDETERMINED] = list(marks_column(self.fit))
-        columns |= {"_".join(key): list(values) for key, values in self.spreads.items()}
-        if self.bootstrap:
-            columns["failed_replicates"] = self.bootstrap.failed.tolist()
-        return columns
-
-    def summary(self, what: str) -> str:
-        """How many of the curves have each status, and leave each other result undetermined."""
-        counts = count_statuses(self.fit.status)
-        statuses = ", ".join(f"{count:,} {status.label}" for status, count in counts.items())
-        line = f"{self.fit.status.size:,} {what}: {statuses}"
-        if self.bootstrap:
-            main = next(iter(self.fit.values()))
-            failed = self.bootstrap.failed[np.isfinite(main)]
-            total = failed.size * self.bootstrap.replicates
-            line += f"; {failed.sum():,} of {total:,} replicates failed"
-        if marks := [f"{name} in {n:,}" for name, n in count_marks(self.fit).items() if n]:
-            line += f"; undetermined: {', '.join(marks)}"
-        return line
 
 
 @dataclass(frozen=True)
@@ -86,6 +36,8 @@ class FitFindings:
     backend: str
     """Its name, and what it ran on."""
     notes: list[str]
+    filtered: FilteredImage | None = None
+    """For an image, the curves to which its voxels were fitted."""
 
     def summary(self) -> list[str]:
         """One line on the statuses of the voxels, and one on the regions."""
@@ -93,10 +45,19 @@ class FitFindings:
         return [f"{self.model.label}: {part.summary(what)}" for what, part in parts.items() if part]
 
     def table(self) -> dict[str, list[object]]:
-        """The regions' estimates, by column."""
+        """The fits of the regions' mean curves, and then their statistics in the maps."""
         assert self.scan.regions
         assert self.regions
-        return {"name": list(self.scan.regions.names), **self.regions.columns()}
+        in_maps = {"_".join(key): list(values) for key, values in self.map_statistics.items()}
+        return {"name": list(self.scan.regions.names), **self.regions.columns(), **in_maps}
+
+    @cached_property
+    def map_statistics(self) -> dict[tuple[str, str], Array]:
+        """Each region's mean, SD and count in each map, by parameter and statistic."""
+        if not (self.voxels and self.regions):
+            return {}
+        names = [name for name in self.voxels.fit if name not in self.model.diagnostics]
+        return map_statistics(self.scan, self.voxels.fit, names)
 
 
 def fit_model(
@@ -114,7 +75,7 @@ def fit_model(
     kind, scan, recipe
         As for `build_model`.
     computation : Computation
-        The backend and the bootstrap.
+        The backend, the bootstrap and the filters.
     rest : Scan, optional
         For lp-ntPET, a scan with no task as the null. By default the null is simulated.
     stage : callable
@@ -126,10 +87,21 @@ def fit_model(
     """
     built = build_model(kind, scan, recipe)
     model, settings = built.model, dict(built.settings)
-    voxels = estimate(model, scan.voxels.curves, computation, stage) if scan.voxels else None
+    notes, filtered, voxels = list(built.notes), None, None
+    if scan.voxels:
+        filtered = filter_image(scan, kind, computation.filters, computation.backend, stage)
+        voxels = estimate_voxels(model, scan, filtered, computation, stage)
+        settings |= filtered.settings
+        notes += filtered.notes
+    elif computation.filters.are_asked:
+        notes.append("A table's curves are neither denoised nor smoothed.")
+    notes += note_on_misfit(model, scan)
     regions = estimate(model, scan.regions.curves, computation, stage) if scan.regions else None
     if computation.replicates:
-        how = f"{computation.method}; the input curve and other settings are held fixed"
+        how = computation.method
+        if filtered and filtered.measured_noise:
+            how = f"draws of each voxel's error after denoising; {how} for regions"
+        how += "; the input curve and other settings are held fixed"
         settings["bootstrap"] = Recorded(computation.replicates, "replicates", how)
     if isinstance(model, LpNtPET):
         null, settings["null"] = None, Recorded("simulated", origin="default")
@@ -146,22 +118,9 @@ def fit_model(
     main = voxels or regions
     assert main
     backend = f"{main.fit.backend} ({get_backend(main.fit.backend).description})"
-    return FitFindings(scan, model, settings, built.weights, voxels, regions, backend, built.notes)
-
-
-def estimate(model: Model, curves: Array, computation: Computation, stage: Stage) -> Estimates:
-    """Fit the curves, and bootstrap them if there are to be any replicates."""
-    if not computation.replicates:
-        return Estimates(model.fit(curves, computation.backend, stage("Fitting", len(curves))))
-    result = model.bootstrap(
-        curves,
-        computation.replicates,
-        computation.seed,
-        method=computation.method,
-        backend=computation.backend,
-        progress=stage("Bootstrapping", len(curves)),
+    return FitFindings(
+        scan, model, settings, built.weights, voxels, regions, backend, notes, filtered
     )
-    return Estimates(result.fit, result)
 
 
 def model_at_rest(model: LpNtPET, scan: Scan, rest: Scan, recipe: Recipe) -> LpNtPET:

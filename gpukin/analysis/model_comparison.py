@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpukin.analysis.fitting import Computation
+from gpukin.analysis.estimation import Computation
 from gpukin.analysis.model_building import Recipe
 from gpukin.analysis.scan_trial import FAILED, OUTCOMES, ScanTrial, examine, fit_all, reaches
 from gpukin.core.arrays import Array, spans

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from nibabel.affines import apply_affine
 
-from gpukin.analysis.fitting import Computation, model_at_rest
+from gpukin.analysis.estimation import Computation
+from gpukin.analysis.fitting import model_at_rest
 from gpukin.analysis.model_building import Recipe, build_model
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame

@@ -5,8 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gpukin.analysis.fitting import Computation, Estimates, estimate
+from gpukin.analysis.estimation import Computation, Estimates, estimate
+from gpukin.analysis.filtering import FilteredImage, filter_image
 from gpukin.analysis.model_building import BuiltModel, Recipe, build_model
+from gpukin.analysis.voxel_fits import fit_filtered
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
 from gpukin.core.progress import quietly
@@ -97,6 +99,7 @@ def fit_all(
             f"A scan of {full.frames.end[-1]:.4g} min is left out of the longer lengths, and of "
             "the time stability."
         )
+    filtered: FilteredImage | None = None
     for model_index, kind in enumerate(kinds):
         for length_index, scan in scans.items():
             cell = model_index, length_index
@@ -113,7 +116,13 @@ def fit_all(
                 if found.fit.undetermined[outcome][names.index(name)]:
                     results.undetermined.add((outcome, *cell, name))
             if scan.voxels and length_index == 0:
-                results.agreement += _agreement(built.model, scan, found, computation.backend)
+                method = computation.filters.method_for(kind)
+                if not (filtered and filtered.method == method):
+                    filtered = filter_image(scan, kind, computation.filters, computation.backend)
+                    results.notes += filtered.notes
+                results.agreement += _agreement(
+                    built.model, scan, filtered, found, computation.backend
+                )
 
 
 def _build_cell(
@@ -177,18 +186,21 @@ def _outcomes(found: Estimates, scan: Scan) -> dict[tuple[str, str], tuple[float
     return values
 
 
-def _agreement(model: Model, scan: Scan, found: Estimates, backend: str) -> list[dict[str, Any]]:
+def _agreement(
+    model: Model, scan: Scan, filtered: FilteredImage, found: Estimates, backend: str
+) -> list[dict[str, Any]]:
     assert scan.voxels
     assert scan.voxels.labels
     outcome, labels = next(iter(found.fit)), scan.voxels.labels.values[scan.voxels.mask]
-    fit = model.fit(scan.voxels.curves[labels > 0], backend)
+    fit = fit_filtered(model, filtered, backend).select(labels > 0)
     values = np.where(fit.status == Status.OK, fit[outcome], np.nan)
     labels = labels[labels > 0]
     rows = []
     for i, (label, name) in enumerate(scan.voxels.labels.names.items()):
         own = values[(labels == label) & np.isfinite(values)]
         if own.size and found.fit.status[i] == Status.OK:
-            row = {"model": model.label, "name": name, "outcome": outcome}
+            row: dict[str, Any] = {"model": model.label, "name": name, "outcome": outcome}
+            row["denoise"] = filtered.method
             voxels = {"voxel_mean": own.mean(dtype=float), "voxel_median": np.median(own)}
             rows.append(row | {"regional": found.fit[outcome][i]} | voxels)
     return rows

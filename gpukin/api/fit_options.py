@@ -7,7 +7,8 @@ from typing import Any, Literal, Self, TypeVar
 
 import numpy as np
 
-from gpukin.analysis.fitting import Computation
+from gpukin.analysis.estimation import Computation
+from gpukin.analysis.filtering import DENOISERS, WIDEST_SMOOTHING, Filters
 from gpukin.analysis.model_building import Recipe
 from gpukin.api.run_options import RunOptions
 from gpukin.core.arrays import Array
@@ -206,11 +207,19 @@ class FitOptions(BloodOptions, ModelOptions):
     bootstrap_method: str = option(
         "How residuals are resampled.", "NAME", Computation.method, kind=Literal[METHODS]
     )
+    denoise: str | None = option(
+        "Denoise an image before its voxels are fitted. Default: the model's.",
+        "|".join(DENOISERS),
+        kind=Literal[DENOISERS],
+    )
+    smooth: float | None = option("Then smooth it, within the mask, by this FWHM.", "MM")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if "tstar" in self.settings and self.last_frames is not None:
             raise InputError("give --tstar or --last-frames, not both.")
+        if not 0 <= (self.smooth or 0) <= WIDEST_SMOOTHING:
+            raise InputError(f"--smooth must be 0 to {WIDEST_SMOOTHING} mm, not {self.smooth:g}.")
 
     @property
     def named_regions(self) -> list[Region]:
@@ -218,7 +227,8 @@ class FitOptions(BloodOptions, ModelOptions):
 
     @property
     def computation(self) -> Computation:
-        return Computation(self.backend, self.seed, self.bootstrap, self.bootstrap_method)
+        filters = Filters(self.denoise, self.smooth or 0)
+        return Computation(self.backend, self.seed, self.bootstrap, self.bootstrap_method, filters)
 
     def with_regions(self, scan: Scan) -> Scan:
         return scan.with_regions(self.reference, self.high_binding)

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from gpukin.analysis.fitting import Estimates, FitFindings, fit_model
+from gpukin.analysis.estimation import Estimates
+from gpukin.analysis.fitting import FitFindings, fit_model
+from gpukin.analysis.misfit import misfit_map
 from gpukin.api.fit_options import FitOptions, applicable
 from gpukin.api.result import Result, as_columns, pick
 from gpukin.api.scan_input import claim_of, read_keywords, rest_for, scan_for
@@ -73,7 +75,8 @@ class FitResult(Result):
         Parameters
         ----------
         name : str
-            One of `parameters`, such as `BPND`; or `status`, or `mask`.
+            One of `parameters`, such as `BPND`; or `status`, `mask`, or `misfit`, which is how
+            far the model lies from the measured curves about each voxel, in percent.
         statistic : {"se", "mad", "lower", "upper", "undetermined"}, optional
             In place of the estimate: a statistic of the bootstrap, or a map that is 1 where the
             voxel's curve does not determine this parameter, and else 0.
@@ -88,6 +91,8 @@ class FitResult(Result):
         if not (voxels and found):
             raise InputError(f"{self.scan.path} is a table of curves, so it has no maps.")
         if statistic is None:
+            if name == "misfit":
+                return self._map(misfit_map(self.model, voxels, found.fit.backend)).image()
             others = {"status": self._status_map(found), "mask": self._mask_map(found)}
             return pick(
                 {k: self._map(v) for k, v in found.fit.items()} | others, name, "map"
@@ -140,6 +145,7 @@ class FitResult(Result):
         if found := self.findings.regions:
             about = {name: describe(name) for name in found.fit}
             about |= {"_".join(key): describe(*key) for key in found.spreads}
+            about |= {"_".join(key): describe(*key) for key in self.findings.map_statistics}
             about |= {marks.UNDETERMINED: marks.ABOUT_COLUMN}
             files.tables[names.table] = self.findings.table()
             files.sidecars[names.table] = about | self._provenance(found.fit)

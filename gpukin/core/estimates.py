@@ -45,6 +45,22 @@ class Fit(Mapping[str, AnyArray]):
         """
         return _Undetermined(self)
 
+    def determines(self, name: str) -> AnyArray:
+        """Tell which curves give a result that can be used.
+
+        Parameters
+        ----------
+        name : str
+            The name of a result.
+
+        Returns
+        -------
+        array of bool
+            True where the status is ok and the result is not `undetermined`.
+        """
+        with device_of(self.status):
+            return (self.status == Status.OK.value) & ~self.undetermined[name]
+
     def __getitem__(self, name: str) -> AnyArray:
         if name not in self.estimates:
             hint = "It needs a null: call model.p_values(tacs)." if name == "p" else ""

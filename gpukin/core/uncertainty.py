@@ -11,11 +11,15 @@ from gpukin.core.arrays import Array
 class CurveErrors:
     """How far curves may lie from the true ones, through noise and through smoothing.
 
-    With `x` a vector of standard normal values and `y` one more, the error of curve `i` is ::
+    With `x` a vector of standard normal values and `y` one more, the error of the `i`th is ::
 
         scale[i] * shared @ x + y * shapes @ amounts[:, i]
     """
 
+    curves: Array
+    """The number of each of these curves among all of the scan's."""
+    remaining: float
+    """The variance of a typical error, as a share of that of the noise before denoising."""
     shared: Array
     """(frames, directions)"""
     scale: Array

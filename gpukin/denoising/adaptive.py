@@ -18,7 +18,7 @@ from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
 from gpukin.core.uncertainty import CurveErrors
 from gpukin.denoising.components import FEWEST_FRAMES, Components, Unmeasurable, find_components
-from gpukin.denoising.tiles import Tile, tiles_of
+from gpukin.denoising.tiles import CHUNK, Tile, columns_of, index_of, tiles_of
 from gpukin.denoising.wiener import LEADING, WienerFilter
 from gpukin.engine.choice import place
 from gpukin.engine.task import Progress
@@ -29,7 +29,6 @@ _VOXELS_PER_FRAME = 5  # at least, for the covariance of the frames
 _SAMPLE = 30_000  # voxels: enough for that covariance
 _CUBE = 4  # voxels along the edge of the cubes whose mean curves give the components
 _NOISE_IMAGES = 2
-_CHUNK = 1 << 14  # voxels whose curves stay in a CPU's cache
 _SECONDS_PER_VOXEL = 1.5e-6
 
 
@@ -55,8 +54,13 @@ class Denoised:
     noise: Array
     level: float
     note: str
-    errors: tuple[tuple[Array, CurveErrors], ...] = ()
-    """For each part of the mask, the numbers of its voxels and the errors of their curves."""
+    errors: tuple[CurveErrors, ...] = ()
+    """The errors of the curves, for each part of the mask that was denoised."""
+
+    @classmethod
+    def unchanged(cls, curves: AnyArray, note: str) -> "Denoised":
+        """The result for curves of shape (frames, voxels) whose noise cannot be measured."""
+        return cls(curves, np.full(len(curves), np.nan), np.nan, note)
 
     def __repr__(self) -> str:
         return f"Denoised({self.note or f'the noise was {self.level:.1%}'})"
@@ -119,52 +123,40 @@ def denoise_curves(
     Only the frames that `usable` marks are used and changed.
     """
     numbers = np.arange(len(frames)) if usable is None else np.flatnonzero(usable)
-    nothing = np.full(len(frames), np.nan)
     if len(numbers) < FEWEST_FRAMES:
-        return Denoised(curves, nothing, np.nan, f"the scan has under {FEWEST_FRAMES} frames")
+        return Denoised.unchanged(
+            curves, f"under {FEWEST_FRAMES} frames are too few to measure the noise"
+        )
     result, errors, measured = curves.copy(), [], []
     note = "no voxel has any activity"
     for tile in tiles_of(mask):
+        tile = tile.with_values(curves)
         try:
-            tile = _with_values(tile, curves)
             components, mean, found = _denoise_tile(tile, curves, frames, numbers, backend, result)
         except Unmeasurable as reason:
             note = str(reason)
         else:
-            errors.append((tile.columns[tile.own], found))
-            noise = nothing.copy()
+            errors.append(found)
+            noise = np.full(len(frames), np.nan)
             noise[components.frames] = components.noise
             measured.append((noise, mean))
         if progress:
             progress(int(np.count_nonzero(tile.own)))
     if not errors:
-        return Denoised(curves, nothing, np.nan, note)
-    sizes = [len(columns) for columns, _ in errors]
+        return Denoised.unchanged(curves, note)
+    sizes = [len(one.curves) for one in errors]
     noise, mean = np.average(measured, axis=0, weights=sizes)
     return Denoised(result, noise, noise_level(frames, mean, noise), "", tuple(errors))
-
-
-def _with_values(tile: Tile, curves: AnyArray) -> Tile:
-    """The tile without its voxels that are empty or not finite."""
-    xp, valid = library(curves), np.empty(len(tile.columns), bool)
-    for span in spans(len(valid), _CHUNK):
-        with np.errstate(over="ignore", invalid="ignore"):
-            power = to_host(xp.square(_columns(curves, tile.columns[span])).sum(axis=0))
-        valid[span] = np.isfinite(power) & (power > 0)
-    fewest = max(FEWEST_VOXELS, _VOXELS_PER_FRAME * len(curves))
-    if np.count_nonzero(valid) < fewest or not valid[tile.own].any():
-        raise Unmeasurable(f"under {fewest} voxels have activity, too few to measure the noise")
-    inside = tile.inside.copy()
-    inside[tile.inside] = valid
-    return Tile(inside, tile.columns[valid], tile.own[valid])
 
 
 def _denoise_tile(
     tile: Tile, curves: AnyArray, frames: Frames, usable: Array, backend: str, result: AnyArray
 ) -> tuple[Components, Array, CurveErrors]:
     """Write a tile's own curves into `result`. It gives their components, mean and errors."""
-    count = len(tile.columns)
-    sample = to_host(_columns(curves, tile.columns[:: count // _SAMPLE + 1])).astype(float)
+    count, fewest = len(tile.columns), max(FEWEST_VOXELS, _VOXELS_PER_FRAME * len(usable))
+    if count < fewest or not tile.own.any():
+        raise Unmeasurable(f"under {fewest} voxels have activity, too few to measure the noise")
+    sample = to_host(columns_of(curves, tile.columns[:: count // _SAMPLE + 1])).astype(float)
     components = find_components(frames, usable, sample, _cube_means(tile, curves))
     signal, xp = components.signal, library(curves)
     analysis = np.zeros((len(components.frames), len(frames)), np.float32)
@@ -173,8 +165,8 @@ def _denoise_tile(
 
     middle = (signal + len(analysis) - _NOISE_IMAGES) // 2  # neither the most noise nor the least
     rows = xp.empty((signal + _NOISE_IMAGES + 1, count), np.float32)
-    for span in spans(count, _CHUNK):
-        amounts = analysis @ _columns(curves, tile.columns[span])
+    for span in spans(count, CHUNK):
+        amounts = analysis @ columns_of(curves, tile.columns[span])
         rows[:signal, span] = amounts[:signal]
         rows[signal:-1, span] = amounts[middle : middle + _NOISE_IMAGES]
         rows[-1, span] = xp.square(amounts[signal:]).mean(axis=0)
@@ -184,9 +176,9 @@ def _denoise_tile(
 
     own = np.flatnonzero(tile.own)
     amounts, synthesis = like(filtered.amounts, curves), like(components.synthesis, curves)
-    for span in spans(len(own), _CHUNK):
-        smooth = synthesis @ _columns(amounts, own[span])
-        places = _index(tile.columns[own[span]], curves)
+    for span in spans(len(own), CHUNK):
+        smooth = synthesis @ columns_of(amounts, own[span])
+        places = index_of(tile.columns[own[span]], curves)
         for frame, values in zip(components.frames.tolist(), smooth, strict=True):
             result[frame, places] = values
 
@@ -194,7 +186,9 @@ def _denoise_tile(
     shapes[components.frames] = components.synthesis
     values, vectors = np.linalg.eigh(filtered.covariance)
     errors = CurveErrors(
-        shapes @ (vectors * np.sqrt(np.maximum(values, 0))),
+        tile.columns[own],
+        float(np.exp(np.mean(np.log(values)))),
+        shapes @ (vectors * np.sqrt(values)),
         to_host(filtered.error_scale)[own],
         shapes[:, :LEADING],
         to_host(filtered.doubtful)[:, own],
@@ -207,17 +201,6 @@ def _cube_means(tile: Tile, curves: AnyArray) -> Array:
     z, y, x = (np.arange(size, dtype=np.int32) // _CUBE for size in tile.inside.shape)
     cube = ((z[:, None, None] * (y[-1] + 1) + y[:, None]) * (x[-1] + 1) + x)[tile.inside]
     xp, counts = library(curves), np.bincount(cube)
-    cube, places = like(cube.astype(np.intp), curves), _index(tile.columns, curves)
+    cube, places = like(cube.astype(np.intp), curves), index_of(tile.columns, curves)
     sums = np.array([to_host(xp.bincount(cube, frame[places])) for frame in curves])
     return np.asarray(sums[:, counts > 0] / np.sqrt(counts[counts > 0]))
-
-
-def _columns(array: AnyArray, numbers: Array) -> AnyArray:
-    return array[:, _index(numbers, array)]
-
-
-def _index(numbers: Array, array: AnyArray) -> AnyArray:
-    """An index of rising numbers. It is a slice if they leave no gap, which copies nothing."""
-    if numbers[-1] - numbers[0] == len(numbers) - 1:
-        return slice(int(numbers[0]), int(numbers[-1]) + 1)
-    return like(numbers, array)

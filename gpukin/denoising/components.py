@@ -124,7 +124,7 @@ def _basis(mean: Array, cubes: Array, generic: Array) -> tuple[Array, int]:
     plain, robust = (one @ one.T for one in (shapes, shapes * outlier_scale(shapes)))
     values = np.linalg.eigvalsh(plain)
     chance = (1 + np.sqrt(count / cubes.shape[1])) ** 2  # the largest eigenvalue of pure noise
-    found = 1 + np.count_nonzero(values > _SIGNAL * chance * np.median(values))
+    found = 1 + int(np.count_nonzero(values > _SIGNAL * chance * np.median(values)))
     most = min(_MOST_COMPONENTS, int((1 - _NOISE_SHARE) * count))
     signal = min(max(found + 1, _FEWEST_COMPONENTS), most)
 

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import AnyArray, Array, library, like, spans, to_host
 
+CHUNK = 1 << 14
+"""So many voxels' curves stay in a CPU's cache."""
 _MOST_VOXELS = 1_500_000  # in a box: a head in voxels of 2 mm fits in one
 _LONGEST = 256  # voxels along an edge, since smoothing costs more along a longer one
 _MARGIN = 8  # voxels that a box shares with its neighbour, so that no seam shows
+_WIDEST_MARGIN = 40  # which still leaves room in a box
 
 Box = tuple[slice, ...]
 
@@ -25,15 +28,39 @@ class Tile:
     own: Array
     """Whether each belongs to this tile. The others are its margin."""
 
+    def with_values(self, curves: AnyArray) -> "Tile":
+        """Without the voxels whose curve, of (frames, voxels), is all 0 or is not finite."""
+        xp, valid = library(curves), np.empty(len(self.columns), bool)
+        for span in spans(len(valid), CHUNK):
+            with np.errstate(over="ignore", invalid="ignore"):
+                power = to_host(xp.square(columns_of(curves, self.columns[span])).sum(axis=0))
+            valid[span] = np.isfinite(power) & (power > 0)
+        inside = self.inside.copy()
+        inside[self.inside] = valid
+        return Tile(inside, self.columns[valid], self.own[valid])
 
-def tiles_of(mask: Array) -> Iterator[Tile]:
-    """Tiles that own each voxel of a 3D mask once."""
+
+def columns_of(array: AnyArray, numbers: Array) -> AnyArray:
+    """The columns with these rising numbers."""
+    return array[:, index_of(numbers, array)]
+
+
+def index_of(numbers: Array, array: AnyArray) -> AnyArray:
+    """Rising numbers as an index of an array. Without a gap it is a slice, so copies nothing."""
+    if numbers[-1] - numbers[0] == len(numbers) - 1:
+        return slice(int(numbers[0]), int(numbers[-1]) + 1)
+    return like(numbers, array)
+
+
+def tiles_of(mask: Array, margin: int = _MARGIN) -> Iterator[Tile]:
+    """Tiles that own each voxel of a 3D mask once, and have a margin of up to 40 voxels."""
+    margin = min(margin, _WIDEST_MARGIN)
     if not mask.any():
         return
     in_rows = mask.sum(axis=2)
     before_row = np.cumsum(in_rows).reshape(in_rows.shape) - in_rows
-    for core in _cores(mask, tuple(slice(0, size) for size in mask.shape)):
-        box = _tight(mask, _with_margin(core))
+    for core in _cores(mask, tuple(slice(0, size) for size in mask.shape), margin):
+        box = _tight(mask, _with_margin(core, margin))
         inside, rows = mask[box], mask[box[:2]]
         first = before_row[box[:2]] + rows[..., : box[2].start].sum(axis=2)
         numbers = first[..., None] + np.cumsum(inside, axis=2, dtype=np.int32) - 1
@@ -42,10 +69,10 @@ def tiles_of(mask: Array) -> Iterator[Tile]:
         yield Tile(np.ascontiguousarray(inside), numbers[inside], own[inside])
 
 
-def _cores(mask: Array, box: Box) -> Iterator[Box]:
+def _cores(mask: Array, box: Box, margin: int) -> Iterator[Box]:
     """Cut a box across its longest edge, into parts with equal counts, until each is small."""
     box = _tight(mask, box)
-    shape = mask[_tight(mask, _with_margin(box))].shape
+    shape = mask[_tight(mask, _with_margin(box, margin))].shape
     if np.prod(shape) <= _MOST_VOXELS and max(shape) <= _LONGEST:
         yield box
         return
@@ -54,7 +81,7 @@ def _cores(mask: Array, box: Box) -> Iterator[Box]:
     edge = box[axis]
     cut = edge.start + int(np.clip(np.searchsorted(counts, counts[-1] / 2), 1, len(counts) - 1))
     for part in (slice(edge.start, cut), slice(cut, edge.stop)):
-        yield from _cores(mask, (*box[:axis], part, *box[axis + 1 :]))
+        yield from _cores(mask, (*box[:axis], part, *box[axis + 1 :]), margin)
 
 
 def _tight(mask: Array, box: Box) -> Box:
@@ -66,8 +93,8 @@ def _tight(mask: Array, box: Box) -> Box:
     return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in used)
 
 
-def _with_margin(box: Box) -> Box:
-    return tuple(slice(max(edge.start - _MARGIN, 0), edge.stop + _MARGIN) for edge in box)
+def _with_margin(box: Box, margin: int) -> Box:
+    return tuple(slice(max(edge.start - margin, 0), edge.stop + margin) for edge in box)
 
 
 def _relative(edge: slice, outer: slice) -> slice:

@@ -77,7 +77,9 @@ class WienerFilter:
         guide = (xp.maximum(measured[0], 0) + xp.sqrt(self._level)) * self._inside.ravel()
         removed, bands = xp.zeros_like(measured), []
         for values, independent in self._bands(measured, guide):
-            band = _Band(self._sampled(values), len(measured), self._sampled(self._level), independent)
+            band = _Band(
+                self._sampled(values), len(measured), self._sampled(self._level), independent
+            )
             removed += band.removed(values[: len(measured)], self._level)
             bands.append(band)
 
@@ -208,7 +210,9 @@ class _Band:
     def posterior(self, level: float) -> Array:
         """The covariance of the band's error, which is both noise and the bias of smoothing."""
         signal, noise = self._signal + self._unseen, self.noise * level
-        return np.asarray(self._directions * (signal * noise / (signal + noise)) @ self._directions.T)
+        return np.asarray(
+            self._directions * (signal * noise / (signal + noise)) @ self._directions.T
+        )
 
 
 def _curvature(filtered: AnyArray, removed: AnyArray, guide: AnyArray, level: AnyArray) -> AnyArray:

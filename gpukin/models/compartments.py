@@ -109,6 +109,7 @@ class TwoTissue(CompartmentModel):
     """
 
     label = "2TCM"
+    default_denoise = "adaptive"
     equation = "Ct = Cp ⊗ (φ1 exp(-θ1 t) + φ2 exp(-θ2 t))"
     fits_vb = True
     irreversible: bool = setting("2tc with k4 = 0, for Ki.", default=False)
@@ -216,6 +217,7 @@ class TwoTissueLibrary(LibraryModel):
     """
 
     label = "2TCNI"
+    default_denoise = "adaptive"
     equation = TwoTissue.equation
 
     def design(self) -> Design:

@@ -41,10 +41,7 @@ def plan(
             f"{fitted} frames are fitted, whose residuals are too few to resample. A bootstrap "
             f"needs {needed}: fit more frames."
         )
-    if not (isinstance(replicates, Integral) and MIN_REPLICATES <= replicates <= MAX_REPLICATES):
-        raise InputError(
-            f"replicates must be {MIN_REPLICATES} to {MAX_REPLICATES:,}, not {replicates}."
-        )
+    check_replicates(replicates)
     if method not in METHODS:
         raise InputError(f"the bootstrap method must be wild or residual, not {method!r}.")
     leverage = _leverage(frames, solver.weights, input_means, solver.unknowns)
@@ -52,6 +49,14 @@ def plan(
     variance = np.ones(len(frames)) if weighted else solver.weights / frame_weights(frames, "decay")
     resampling = Resampling(problem, leverage, replicates, checked_seed(seed), method == "wild")
     return resampling, _t_quantile(leverage, variance, solver.freedom, replicates)
+
+
+def check_replicates(replicates: int) -> None:
+    """Refuse a number of replicates that is too small to use, or absurdly large."""
+    if not (isinstance(replicates, Integral) and MIN_REPLICATES <= replicates <= MAX_REPLICATES):
+        raise InputError(
+            f"replicates must be {MIN_REPLICATES} to {MAX_REPLICATES:,}, not {replicates}."
+        )
 
 
 def _leverage(frames: Frames, weights: Array, input_means: Array, unknowns: int) -> Array:

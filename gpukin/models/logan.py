@@ -34,6 +34,7 @@ class LoganRef(ReferenceModel):
     """
 
     label = "LoganRef"
+    default_denoise = "adaptive"
     equation = "∫C / C = DVR (∫Cr + Cr / k2') / C + intercept"
     default_weights = "uniform"
     weighted = False
@@ -60,6 +61,7 @@ class LoganRef(ReferenceModel):
 class LoganModel(ArterialModel):
     """A model of the frames from t* on, where Logan's plot against plasma is straight."""
 
+    default_denoise = "adaptive"
     tstar: float = tstar_setting()
 
     def fitted_frames(self) -> Array:

@@ -171,6 +171,8 @@ class Model(ABC):
     """Whether its input is an arterial curve, and not a reference region's."""
     default_weights: ClassVar[str] = "decay"
     """The scheme that weights the frames unless the user gives another."""
+    default_denoise: ClassVar[str] = "none"
+    """How an image is denoised before its voxels are fitted, unless the user says otherwise."""
     weighted: ClassVar[bool] = True
     """Whether it fits by the given weights. The regression of a graphical plot does not."""
     no_bootstrap: ClassVar[str] = ""
@@ -359,17 +361,30 @@ class Model(ABC):
         fit = self.fit(tacs, chosen.name)
         outputs = chosen.run(resampling.task, items, progress)
         errors, deviations, failed = (like(output, curves) for output in outputs)
-        spreads = {}
-        with device_of(curves), np.errstate(all="ignore"):
-            for name, error, deviation in zip(resampling.names, errors, deviations, strict=True):
-                estimate = fit[name]
-                for row in (error, deviation):
-                    row += 0 * estimate.reshape(-1, order=order)  # NaN where there is no estimate
-                se, mad = (row.reshape(shape, order=order) for row in (error, deviation))
-                se = self.standard_error(fit, name, se)
-                half_width = quantile * se
-                spreads[name] = Spread(se, mad, estimate - half_width, estimate + half_width)
-        return Bootstrap(spreads, fit, replicates, failed.reshape(shape, order=order))
+        shaped = methodcaller("reshape", shape, order=order)
+        spreads = {
+            name: self.spread(fit, name, shaped(error), shaped(deviation), quantile)
+            for name, error, deviation in zip(resampling.names, errors, deviations, strict=True)
+        }
+        return Bootstrap(spreads, fit, replicates, shaped(failed))
+
+    def spread(
+        self, fit: Fit, name: str, error: AnyArray, deviation: AnyArray, quantile: float
+    ) -> Spread:
+        """A result's uncertainty, from its replicates' SD and MAD, which it changes in place."""
+        estimate = fit[name]
+        with device_of(estimate), np.errstate(all="ignore"):
+            for values in (error, deviation):
+                values += 0 * estimate  # NaN where there is no estimate
+            se = self.standard_error(fit, name, error)
+            half_width = quantile * se
+            return Spread(se, deviation, estimate - half_width, estimate + half_width)
+
+    @property
+    def replicates_problem(self) -> Problem:
+        """The problem that a bootstrap solves for each replicate, which has no diagnostics."""
+        names = [name for name in self.results if name not in self.diagnostics]
+        return replace(self.problem, formulas=self.problem.formulas.only(names))
 
     def resampling(self, replicates: int, seed: int, method: str) -> tuple[Resampling, float]:
         """How to bootstrap this model, and the half-width of an interval in standard errors.
@@ -380,8 +395,7 @@ class Model(ABC):
             raise InputError(f"{self.label} has no valid bootstrap: {self.no_bootstrap}")
         asked = replicates, seed, method
         if self._last_plan is None or self._last_plan[0] != asked:
-            names = [name for name in self.results if name not in self.diagnostics]
-            problem = replace(self.problem, formulas=self.problem.formulas.only(names))
+            problem = self.replicates_problem
             with blame(self.label):
                 planned = plan(problem, self.frames, self._input_means, self.weighted, *asked)
             self._last_plan = asked, planned

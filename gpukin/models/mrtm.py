@@ -46,6 +46,7 @@ class MRTM(ReferenceModel):
     """
 
     label = "MRTM1"
+    default_denoise = "adaptive"
     equation = "C = R1 Cr + k2 ∫Cr - k2a ∫C"
     tstar: float | None = tstar_setting(optional=True)
 

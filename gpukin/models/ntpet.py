@@ -56,6 +56,7 @@ class LpNtPET(ReferenceModel):
     """
 
     label = "lpntPET"
+    diagnostics = ("AIC", "F")
     equation = "C = R1 Cr + k2 ∫Cr - k2a ∫C - gamma ∫C h"
     no_bootstrap = "gamma is bounded at 0 and its response is picked from many. Use its p instead."
     task: Any = setting("The blocks of the task.", unit="min")

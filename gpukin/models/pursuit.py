@@ -44,6 +44,7 @@ class BasisPursuit(LibraryModel):
     """
 
     label = "BasisPursuit"
+    default_denoise = "adaptive"
     equation = "Ct = Σ φ Cp ⊗ exp(-θ t),  φ ≥ 0,  VT = Σ φ / θ"
     diagnostics = ("AIC", "penalty")
     library_size = 30

@@ -69,6 +69,9 @@ _STATISTICS = {
     "mad": "Median absolute deviation of the replicates",
     "lower": "Lower end of the 95% interval",
     "upper": "Upper end of the 95% interval",
+    "voxelmean": "Mean over the region's voxels",
+    "voxelsd": "Standard deviation over the region's voxels",
+    "voxelcount": "Number of the region's voxels that determine a value",
 }
 
 
@@ -79,7 +82,7 @@ def with_unit(name: str) -> str:
 
 
 def describe(parameter: str, statistic: str = "") -> dict[str, str]:
-    """What a sidecar says of a result, or of a statistic of its bootstrap."""
+    """What a sidecar says of a result, or of one of its statistics."""
     if parameter not in PARAMETERS:
         raise InputError(
             f"the result {parameter} has no meaning and unit. Add them to PARAMETERS in "
@@ -88,7 +91,7 @@ def describe(parameter: str, statistic: str = "") -> dict[str, str]:
     meaning, unit = PARAMETERS[parameter]
     if statistic:
         meaning = f"{_STATISTICS[statistic]} of {parameter}"
-    return {"Description": meaning, "Units": unit}
+    return {"Description": meaning, "Units": "voxels" if statistic == "voxelcount" else unit}
 
 
 def find_model(model: str | type[Model]) -> type[Model]:

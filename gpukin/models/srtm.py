@@ -30,6 +30,7 @@ class SRTM(ReferenceModel):
     """
 
     label = "SRTM"
+    default_denoise = "adaptive"
     equation = "C = R1 Cr + (k2 - R1 k2a) Cr ⊗ exp(-k2a t)"
 
     def design(self) -> Design:

@@ -1,10 +1,15 @@
 """What the report of a fit shows."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
-from gpukin.analysis.fitting import Estimates, FitFindings
+from gpukin.analysis.estimation import Estimates
+from gpukin.analysis.filtering import FilteredImage
+from gpukin.analysis.fitting import FitFindings
+from gpukin.analysis.misfit import misfit
+from gpukin.analysis.voxel_fits import fit_filtered
 from gpukin.core.arrays import Array
 from gpukin.core.estimates import Fit
 from gpukin.core.progress import Stage
@@ -14,6 +19,7 @@ from gpukin.io.table import by_column
 from gpukin.models.registry import describe, with_unit
 from gpukin.report import curve_plots as figures
 from gpukin.report.blood_section import blood_section
+from gpukin.report.noise_section import misfit_section, noise_section
 from gpukin.report.page import Grid, Picture, Section, render
 from gpukin.report.slices import ABOUT_SLICES, Slicer, percentiles
 from gpukin.scan.regions import Regions
@@ -28,7 +34,7 @@ _FIT_CAPTION = (
 
 
 def fit_page(findings: FitFindings, stage: Stage) -> str:
-    progress, sections = stage("Drawing the report", 6), []
+    progress, sections = stage("Drawing the report", 8), []
     for section in _sections(findings):
         sections.append(section)
         if progress:
@@ -39,9 +45,16 @@ def fit_page(findings: FitFindings, stage: Stage) -> str:
 
 def _sections(findings: FitFindings) -> Iterator[Section]:
     scan = findings.scan
-    if scan.voxels and findings.voxels:
-        yield _maps(scan.voxels, findings.voxels)
-        yield _voxel_fits(findings, scan.voxels, findings.voxels.fit)
+    if scan.voxels and findings.voxels and findings.filtered:
+        fit = findings.voxels.fit
+        focus = np.where(_trusted(fit), next(iter(fit.values())), np.nan)
+        slicer = Slicer(scan.voxels.image, scan.voxels.mask, focus)
+        yield _maps(scan.voxels, findings.voxels, slicer)
+        if section := misfit_section(findings, slicer, fit.backend):
+            yield section
+        if findings.filtered.is_changed:
+            yield noise_section(findings, findings.filtered, slicer)
+        yield _voxel_fits(findings, scan.voxels, findings.filtered, fit)
     if scan.regions and findings.regions:
         yield _regions(findings, scan.regions, findings.regions)
     yield _statuses(findings)
@@ -51,30 +64,31 @@ def _sections(findings: FitFindings) -> Iterator[Section]:
     yield _settings(findings)
 
 
-def _maps(voxels: Voxels, found: Estimates) -> Section:
-    fit, trusted = found.fit, _trusted(found.fit)
-    main = next(iter(fit))
-    slicer = Slicer(voxels.image, voxels.mask, np.where(trusted, fit[main], np.nan))
-    section = Section("Maps", f"{ABOUT_SLICES} They are those of the voxels whose status is ok.")
+def _maps(voxels: Voxels, found: Estimates, slicer: Slicer) -> Section:
+    fit, main = found.fit, next(iter(found.fit))
+    which = "whose status is ok and that determine the parameter"
+    section = Section("Maps", f"{ABOUT_SLICES} They are those of the voxels {which}.")
     if voxels.image.surface:
-        section.text = "Each histogram is of the vertices whose status is ok."
+        section.text = f"Each histogram is of the vertices {which}."
     shown = {
-        with_unit(name): (values, f"{name}: {describe(name)['Description']}.")
+        with_unit(name): (name, values, f"{name}: {describe(name)['Description']}.")
         for name, values in fit.items()
     }
     if found.bootstrap:
-        error = found.bootstrap[main].se, f"The bootstrap standard error of {main}."
+        error = main, found.bootstrap[main].se, f"The bootstrap standard error of {main}."
         first = with_unit(main)
         shown = {first: shown[first], f"SE of {first}": error} | shown
     rows: list[dict[str, object]] = []
-    for label, (values, caption) in shown.items():
+    for label, (name, values, caption) in shown.items():
+        trusted = _trusted(fit, name)
         section.pictures.append(
             slicer.picture(values, label, caption, "viridis" if rows else "inferno", trusted)
         )
         low, median, high = percentiles(values[trusted], [5, 50, 95])
         rows.append(
             {
-                "Voxels that are ok": label,
+                "Map": label,
+                "Voxels that determine it": int(np.count_nonzero(fit.determines(name))),
                 "5th percentile": low,
                 "Median": median,
                 "95th percentile": high,
@@ -88,7 +102,9 @@ def _maps(voxels: Voxels, found: Estimates) -> Section:
     return section
 
 
-def _voxel_fits(findings: FitFindings, voxels: Voxels, fit: Fit) -> Section:
+def _voxel_fits(
+    findings: FitFindings, voxels: Voxels, filtered: FilteredImage, fit: Fit
+) -> Section:
     name, main = next(iter(fit.items()))
     candidates = np.flatnonzero(_trusted(fit))
     ranks = np.unique((np.array(_PERCENTILES) / 100 * len(candidates)).astype(int))
@@ -102,8 +118,11 @@ def _voxel_fits(findings: FitFindings, voxels: Voxels, fit: Fit) -> Section:
         "Mean of the mask",
         *(f"Voxel {x}, {y}, {z}" for x, y, z in zip(*places, strict=True)),
     ]
-    curves = np.vstack([findings.scan.mean, voxels.curves[chosen]])
-    picture = _fit_picture(findings, titles, curves, findings.model.fit(curves, fit.backend))
+    measured, fitted = (
+        np.vstack([findings.scan.mean, one.curves[chosen]]) for one in (voxels, filtered)
+    )
+    refit = fit_filtered(findings.model, replace(filtered, curves=fitted), fit.backend)
+    picture = _fit_picture(findings, titles, measured, refit)
     text = f"The mean curve, then single voxels from low to high {name}, chosen by rank alone."
     return Section("Voxel fits", text, [picture])
 
@@ -125,9 +144,20 @@ def _regions(findings: FitFindings, regions: Regions, found: Estimates) -> Secti
         caption = "A band across the regions points to motion, or to a model that does not fit."
         section.pictures.append(Picture.of(figure, caption))
     columns = findings.table()
-    section.tables.append(
-        Grid.of({with_unit(key): columns[key] for key in ("name", *fit, "status")})
-    )
+    table = {with_unit(key): columns[key] for key in ("name", *fit, "status", "undetermined")}
+    percent = misfit(findings.model, regions.curves, fit)
+    if np.isfinite(percent).any():
+        table["Misfit (%)"] = list(percent)
+    section.tables.append(Grid.of(table))
+    if findings.map_statistics:
+        headers = {
+            "name": "name",
+            f"{name} of the mean curve": name,
+            "Mean in the map": f"{name}_voxelmean",
+            "SD in the map": f"{name}_voxelsd",
+            "Voxels": f"{name}_voxelcount",
+        }
+        section.tables.append(Grid.of({header: columns[key] for header, key in headers.items()}))
     if found.bootstrap:
         spread = found.bootstrap[name]
         figure = figures.intervals(
@@ -193,10 +223,11 @@ def _settings(findings: FitFindings) -> Section:
     return Section("Settings", tables=[Grid.of({"Setting": rows, "Value": rows.values()})])
 
 
-def _trusted(fit: Fit) -> Array:
-    """The voxels that are ok; failing any, those with an estimate."""
-    ok = fit.status == Status.OK
-    return np.asarray(ok if ok.any() else np.isfinite(next(iter(fit.values()))))
+def _trusted(fit: Fit, name: str = "") -> Array:
+    """The voxels that determine a result, or else the main one; failing any, those with a value."""
+    name = name or next(iter(fit))
+    determined = fit.determines(name)
+    return np.asarray(determined if determined.any() else np.isfinite(fit[name]))
 
 
 def _activity(findings: FitFindings) -> str:

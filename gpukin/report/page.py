@@ -69,4 +69,4 @@ def render(
 def _text(value: object) -> str:
     if isinstance(value, float | np.floating):
         return "n/a" if np.isnan(value) else f"{value:#.4g}".rstrip(".")
-    return f"{value:,}" if isinstance(value, int) else str(value)
+    return f"{value:,}" if isinstance(value, int | np.integer) else str(value)

@@ -60,9 +60,10 @@ class Slicer:
         caption: str,
         colours: str = "viridis",
         among: Array | slice = slice(None),
+        limits: tuple[float, float] | None = None,
     ) -> Picture:
-        """Coloured over the range of the values `among` them; about 0 for `RdBu_r`."""
-        low, high = np.nan_to_num(percentiles(values[among], [1, 99.5]))
+        """Coloured between the limits, or else over the values `among`; about 0 for `RdBu_r`."""
+        low, high = limits or colour_range(values[among])
         if colours == "RdBu_r":
             low = -(high := max(high, -low))
         if self._is_surface:
@@ -121,6 +122,11 @@ def _histogram(values: Array, limits: tuple[float, float], bins: int, label: str
     axes = figure.add_subplot(xlabel=label, ylabel="Vertices")
     axes.hist(values[np.isfinite(values)].astype(float), bins, range=limits)
     return figure
+
+
+def colour_range(values: Array) -> tuple[float, float]:
+    low, high = np.nan_to_num(percentiles(values, [1, 99.5]))
+    return float(low), float(high)
 
 
 def percentiles(values: Array, ranks: list[float]) -> Array:

@@ -66,6 +66,11 @@ class Voxels:
     """The voxels in memory that lie outside the field of view in any frame."""
     notes: tuple[str, ...] = ()
 
+    @property
+    def volume(self) -> Array:
+        """The mask as (z, y, x), whose C order is that of the `curves`."""
+        return self.mask.reshape(self.image.shape[::-1])
+
     def mask_of(self, region: ByMask | ByName) -> Array:
         """The voxels of a region."""
         if region in self.known_regions:

@@ -1,7 +1,9 @@
 """Resample and refit around any solver. Twin of kernels/bootstrap.cu."""
 
 import warnings
+from abc import ABC, abstractmethod
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,36 +15,26 @@ from gpukin.engine.task import Output, Task
 from gpukin.solvers.problem import Problem
 
 
-class Resampling:
-    """Replicates of each curve: its fit, plus its own residuals rearranged.
+class Refitting(ABC):
+    """Fits replicates of each curve, and reduces them to their spread.
 
-    `wild` flips each residual's sign in place. Otherwise residuals are standardised by the
-    weights, centred, drawn with replacement and rescaled. Either way they are first corrected
-    for `leverage`. A replicate's pattern depends on the seed alone, and serves every curve.
+    A replicate's pattern depends on the seed alone, and serves every curve.
     """
 
-    def __init__(
-        self, problem: Problem, leverage: Array, replicates: int, seed: int, wild: bool
-    ) -> None:
+    _known_errors: ClassVar[bool]
+    _factor: Array
+    """(replicates, parts, frames). With `_source`, the members of `struct Draw`."""
+    _source: Array
+
+    def __init__(self, problem: Problem, replicates: int) -> None:
         self._problem = problem
         self._replicates = replicates
         self.names = problem.formulas.names
-        root = np.sqrt(problem.solver.weights)
-        used = root > 0
-        self._standardise = root / np.sqrt(1 - leverage)
-        unweight = np.divide(1, root, out=np.zeros_like(root), where=used)
-        uniform = np.random.Generator(np.random.Philox(seed)).random((replicates, len(root)))
-        # In each replicate, frame f gets factor[f] times the residual of frame source[f].
-        if wild:
-            self._centring = np.zeros(len(root))
-            self._source = np.tile(np.arange(len(root)), (replicates, 1))
-            self._factor = unweight * np.where(uniform < 0.5, -1, 1)
-        else:
-            count = used.sum()
-            self._centring = used / count
-            self._source = np.flatnonzero(used)[(uniform * count).astype(int)]
-            # Centring takes one degree of freedom from the residuals' variance.
-            self._factor = np.tile(unweight * np.sqrt(count / (count - 1)), (replicates, 1))
+        self._standardise = self._centring = np.zeros(len(problem.offset))
+
+    @abstractmethod
+    def replicate(self, items: Array) -> Array:
+        """The replicates, less the offset, as (frames, replicates, curves)."""
 
     @cached_property
     def task(self) -> Task:
@@ -54,7 +46,8 @@ class Resampling:
             "centring": self._centring,
             "replicates": self._replicates,
         }
-        kernel, shared = problem.assemble(kernel_text("bootstrap.cu"), tables, {})
+        switches = {"KNOWN_ERRORS": self._known_errors, "ERROR_PARTS": self._factor.shape[1]}
+        kernel, shared = problem.assemble(kernel_text("bootstrap.cu"), tables, switches)
         draws = {"factor": self._factor, "source": self._source}
         shared.append(
             pack(kernel.source, "Draw", draws, {"FRAMES": len(self._centring)}, many=True)
@@ -72,18 +65,9 @@ class Resampling:
             twin_copies=self._replicates * problem.solver.twin_copies,
         )
 
-    def replicate(self, curves: Array) -> Array:
-        """The replicates, less the offset, as (frames, replicates, curves)."""
-        solver = self._problem.solver
-        curves = curves - self._problem.offset[:, None]
-        fitted = solver.curves(solver.solve(curves).coefficient)
-        fitted = np.where(self._standardise[:, None] > 0, fitted, curves)
-        residuals = self._standardise[:, None] * (curves - fitted)
-        residuals -= self._centring @ residuals
-        return np.asarray(fitted[:, None] + self._factor.T[..., None] * residuals[self._source.T])
-
-    def _twin(self, curves: Array) -> tuple[Array, Array, Array]:
-        solution = self._problem.solver.solve(self.replicate(curves).reshape(len(curves), -1))
+    def _twin(self, items: Array) -> tuple[Array, Array, Array]:
+        replicates = self.replicate(items)
+        solution = self._problem.solver.solve(replicates.reshape(len(replicates), -1))
         values = self._problem.formulas.evaluate(solution)
         good = np.isfinite(values[0]) & (solution.status != Status.NOT_CONVERGED)
         values = np.where(good & np.isfinite(values), values, np.nan)
@@ -95,3 +79,63 @@ class Resampling:
         enough = np.isfinite(values).mean(axis=1) > 0.5
         failures = (~good).reshape(self._replicates, -1).sum(axis=0)
         return np.where(enough, error, np.nan), np.where(enough, deviation, np.nan), failures
+
+
+class Resampling(Refitting):
+    """Replicates of each curve: its fit, plus its own residuals rearranged.
+
+    `wild` flips each residual's sign in place. Otherwise residuals are standardised by the
+    weights, centred, drawn with replacement and rescaled. Either way they are first corrected
+    for `leverage`.
+    """
+
+    _known_errors = False
+
+    def __init__(
+        self, problem: Problem, leverage: Array, replicates: int, seed: int, wild: bool
+    ) -> None:
+        super().__init__(problem, replicates)
+        root = np.sqrt(problem.solver.weights)
+        used = root > 0
+        self._standardise = root / np.sqrt(1 - leverage)
+        unweight = np.divide(1, root, out=np.zeros_like(root), where=used)
+        uniform = np.random.Generator(np.random.Philox(seed)).random((replicates, len(root)))
+        # In each replicate, frame f gets factor[f] times the residual of frame source[f].
+        if wild:
+            self._source = np.tile(np.arange(len(root)), (replicates, 1))
+            self._factor = unweight * np.where(uniform < 0.5, -1, 1)[:, None]
+        else:
+            count = used.sum()
+            self._centring = used / count
+            self._source = np.flatnonzero(used)[(uniform * count).astype(int)]
+            # Centring takes one degree of freedom from the residuals' variance.
+            self._factor = np.tile(unweight * np.sqrt(count / (count - 1)), (replicates, 1, 1))
+
+    def replicate(self, items: Array) -> Array:
+        solver = self._problem.solver
+        curves = items - self._problem.offset[:, None]
+        fitted = solver.curves(solver.solve(curves).coefficient)
+        fitted = np.where(self._standardise[:, None] > 0, fitted, curves)
+        residuals = self._standardise[:, None] * (curves - fitted)
+        residuals -= self._centring @ residuals
+        factors = self._factor[:, 0].T[..., None]
+        return np.asarray(fitted[:, None] + factors * residuals[self._source.T])
+
+
+class Perturbation(Refitting):
+    """Replicates of each curve whose error is known: the curve itself, plus draws of that error.
+
+    An item is a curve, followed by the size of each part of its error. `draws` has the shape
+    (replicates, parts, frames).
+    """
+
+    _known_errors = True
+
+    def __init__(self, problem: Problem, draws: Array) -> None:
+        super().__init__(problem, len(draws))
+        self._factor, self._source = draws, np.zeros_like(draws[:, 0])
+
+    def replicate(self, items: Array) -> Array:
+        curves, sizes = np.split(items, [len(self._problem.offset)])
+        errors = np.einsum("rtf,tn->frn", self._factor, sizes)
+        return np.asarray((curves - self._problem.offset[:, None])[:, None] + errors)

@@ -111,7 +111,7 @@ class Job:
 
     def fingerprint(self) -> str:
         """A hash of all that its results and its log depend on."""
-        decided = self.options.record(), self.asked, self.common
+        decided = self.options.record(), self.asked, self.common, self.kind.default_denoise
         placed = self.prefix, self.found_in, self.tracer
         digest = hashlib.sha256(f"{__version__} {self.kind.label} {decided} {placed}".encode())
         for path in self._inputs():

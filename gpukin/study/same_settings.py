@@ -22,7 +22,7 @@ _NOT_COMPARED = (
 )
 _IN_EVERY_SIDECAR = (
     *("weights", "reference", "window", "tstar", "k2prime", "vb", "delay", "dispersion"),
-    "bootstrap",
+    *("bootstrap", "denoise", "smooth"),
 )
 """The settings that can be compared for a result whose log has no record of its options."""
 _BLOOD_FITS = {
@@ -106,7 +106,7 @@ def _differences(chosen: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str,
 
 def _comparable(value: Any) -> str:
     """A value as text. A file's name loses the entities that say whose file it is."""
-    if value is None or value is False:
+    if value is None or value is False or value == "none":
         return "not given"
     of_scan = tuple(f"{key}-" for key in OF_ACQUISITION)
     parts = spell_value(value).split("_")

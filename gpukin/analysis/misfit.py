@@ -1,0 +1,74 @@
+"""How far the measured curves lie from a model's, beyond their noise."""
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.estimates import Fit
+from gpukin.models.model import Model
+from gpukin.models.suvr import SUVR
+from gpukin.scan.contents import Scan
+from gpukin.scan.regions import pooled_means
+from gpukin.scan.voxels import Voxels
+
+CUBE = 10
+"""The edge, in mm, of the cubes over whose mean curves a map of misfit is found."""
+_FEWEST_ALONG = 3  # voxels along that edge
+_POOR = 5  # percent: models that suit a tracer miss a real scan's mean curve by less
+_FEWEST_FRAMES = 6
+_LEAST = np.float32(1e-4)  # percent, since smoothing takes 0 for a voxel with no value
+
+
+def misfit(model: Model, curves: Array, fit: Fit) -> Array:
+    """The weighted root mean square of the residuals of (curves, frames), in percent of the curve.
+
+    Noise is left out. It is independent from frame to frame and misfit is not, so the products of
+    neighbouring residuals take the place of their squares.
+    """
+    fitted = model.weights > 0
+    if np.count_nonzero(fitted) < _FEWEST_FRAMES or isinstance(model, SUVR):
+        return np.full(len(curves), np.nan)
+    root = np.sqrt(model.weights[fitted])
+    with np.errstate(all="ignore"):
+        measured = root * curves[:, fitted]
+        residuals = measured - root * model.predict(fit)[:, fitted]
+        shared = np.sum(residuals[:, 1:] * residuals[:, :-1], axis=1)
+        return np.asarray(100 * np.sqrt(np.maximum(shared, 0) / np.sum(measured**2, axis=1)))
+
+
+def misfit_map(model: Model, voxels: Voxels, backend: str) -> Array:
+    """The misfit about each voxel.
+
+    One voxel is too noisy to show a misfit of a few percent. So it is that of the measured mean
+    curves of cubes, smoothed from one cube to the next. A surface's vertices stand alone.
+    """
+    from gpukin.denoising.fixed_filters import smooth_curves
+
+    along = np.maximum(np.round(CUBE / voxels.image.voxel_size), _FEWEST_ALONG).astype(int)
+    if voxels.image.surface:
+        along[:] = 1
+    shape, places = np.array(voxels.image.shape), np.flatnonzero(voxels.mask)
+    cube = np.zeros(len(places), np.int32)
+    for size, edge, stride in zip(shape, along, np.cumprod([1, *shape[:2]]), strict=True):
+        cube *= -(-size // edge)
+        cube += places // stride % size // edge
+    used = np.flatnonzero(np.bincount(cube))
+    means = pooled_means([voxels.curves], [cube + 1], used + 1)
+    values = misfit(model, means, model.fit(means, backend)).astype(np.float32)
+    values = np.maximum(values, _LEAST)[None, np.searchsorted(used, cube)]
+    if not voxels.image.surface:
+        values = smooth_curves(values, voxels.volume, along[::-1], backend, None)
+    return np.asarray(values[0])
+
+
+def note_on_misfit(model: Model, scan: Scan) -> list[str]:
+    """A note, if the model plainly does not fit an image's mean curve."""
+    if not scan.voxels:
+        return []
+    curve = scan.mean[None]
+    (percent,) = misfit(model, curve, model.fit(curve, "numpy"))
+    if not percent > _POOR:
+        return []
+    return [
+        f"{model.label} misses the scan's mean curve by {percent:.0f}%, so its maps are likely to "
+        "be biased. See the map of misfit in the report, and consider another model."
+    ]

@@ -1,0 +1,69 @@
+"""The parts of a fit's report that show the noise, what was removed, and the misfit."""
+
+import numpy as np
+
+from gpukin.analysis.filtering import FilteredImage
+from gpukin.analysis.fitting import FitFindings
+from gpukin.analysis.misfit import CUBE, misfit, misfit_map
+from gpukin.core.arrays import Array, spans
+from gpukin.report import curve_plots as figures
+from gpukin.report.page import Picture, Section
+from gpukin.report.slices import Slicer, colour_range, percentiles
+
+_LEAST_SCALE = 10  # percent: so that a misfit of no account is not drawn in bright colours
+_CHUNK = 1 << 14
+
+
+def noise_section(findings: FitFindings, filtered: FilteredImage, slicer: Slicer) -> Section:
+    """The mean image and a late frame, as measured and as filtered."""
+    scan, settings = findings.scan, filtered.settings
+    done = "; ".join(f"{name} is {setting}" for name, setting in settings.items())
+    text = (
+        f"The voxels were filtered before they were fitted, and the regions were not: {done}. What "
+        "was removed should look like noise. Anatomy in it is detail that the maps have lost."
+    )
+    section = Section("Denoising", text)
+    frames, unit = scan.frames, scan.sidecar.units or "activity"
+    late = int(np.argmin(np.abs(frames.mid - (frames.start[0] + 2 * frames.end[-1]) / 3)))
+    measured, kept = scan.curves[:, late], filtered.curves[:, late]
+    limits = colour_range(kept)
+    when = f"The frame at {frames.mid[late]:.3g} min"
+    removed = _mean_removed(scan.curves, filtered.curves, frames.duration)
+    section.pictures = [
+        slicer.picture(measured, unit, f"{when}, as measured.", "gray", limits=limits),
+        slicer.picture(kept, unit, f"{when}, as it was fitted.", "gray", limits=limits),
+        slicer.picture(measured - kept, unit, "What was removed from that frame.", "RdBu_r"),
+        slicer.picture(removed, unit, "What was removed from the mean of all frames.", "RdBu_r"),
+    ]
+    if denoised := filtered.measured_noise:
+        curves = {"Mean curve": scan.mean, "Noise of a voxel (SD)": denoised.noise}
+        figure = figures.lines(frames.mid, curves, unit)
+        section.pictures.append(Picture.of(figure, "The noise that was measured in each frame."))
+    return section
+
+
+def misfit_section(findings: FitFindings, slicer: Slicer, backend: str) -> Section | None:
+    """A map of misfit, unless the model fits no curve, or too few frames to show one."""
+    scan, model = findings.scan, findings.model
+    assert scan.voxels
+    (whole,) = misfit(model, scan.mean[None], model.fit(scan.mean[None], "numpy"))
+    if np.isnan(whole):
+        return None
+    values = misfit_map(model, scan.voxels, backend)
+    text = (
+        "Misfit is how far the model lies from the measured curve beyond noise, in percent of the "
+        f"curve. It is {whole:.1f}% for the mean curve. Over about 3% throughout a tissue means "
+        "that the model does not suit it, and its estimates may then be off by several times as "
+        "much. Vessels, the scalp and edges that moved seldom fit."
+    )
+    limits = 0.0, float(np.fmax(_LEAST_SCALE, percentiles(values, [90])[0]))
+    caption = f"The misfit of the measured mean curve of each cube of about {CUBE} mm."
+    picture = slicer.picture(values, "Misfit (%)", caption, "magma", limits=limits)
+    return Section("Misfit", text, [picture])
+
+
+def _mean_removed(measured: Array, kept: Array, duration: Array) -> Array:
+    shares = (duration / duration.sum()).astype(np.float32)
+    with np.errstate(invalid="ignore", over="ignore"):
+        parts = [(measured[span] - kept[span]) @ shares for span in spans(len(kept), _CHUNK)]
+    return np.concatenate(parts)
