@@ -10,6 +10,7 @@ from gpukin.forward.integrals import quadrature
 from gpukin.forward.kinetics import Competition, bolus
 from gpukin.solvers.gaussian import noise_task
 from gpukin.solvers.means import means_task
+from gpukin.solvers.resampling import Perturbation
 from gpukin.solvers.scaling import scaling_task
 from gpukin.solvers.sweep import Sweep
 from validation import truth
@@ -53,6 +54,15 @@ def tasks(frames):
             curves(name, count, frames).T,
         )
 
+    def perturbation(count):
+        one, draws = (
+            model("srtm", frames),
+            np.random.default_rng(1).normal(size=(12, 3, len(frames))),
+        )
+        sizes = np.random.default_rng(2).uniform(0, 0.3, (3, count)).astype(np.float32)
+        task = Perturbation(one.replicates_problem, draws).task
+        return task, np.vstack([curves("srtm", count, frames).T, sizes])
+
     def with_items(task, rows):
         return lambda count: (task(), np.asarray(rows(count), np.float32))
 
@@ -69,6 +79,7 @@ def tasks(frames):
     uniform, reference = np.random.default_rng(0).uniform, truth.reference(frames)
     return {
         "residual": residual,
+        "bootstrap of known errors": perturbation,
         "means": with_items(
             lambda: means_task(uniform(0, 2, (70, 3)), tacs(70).T),
             lambda n: [*uniform(0, 2, (3, n)), range(n)],

@@ -98,8 +98,7 @@ def _with_adaptive(plain: FilteredImage, denoised: "Denoised") -> FilteredImage:
     record = plain.settings["denoise"]
     if denoised.note:
         record = replace(record, origin=f"{record.origin}; nothing was removed")
-        note = f"The image was not denoised, as {denoised.note}."
-        return replace(plain, settings={"denoise": record}, notes=[note])
+        return replace(plain, settings={"denoise": record}, notes=[denoised.summary])
     how = "measured; a voxel's SD over the mean activity, in a frame of 5 min at 30 min"
     settings = {"denoise": record, "noise": Recorded(round(100 * denoised.level, 1), "%", how)}
     return FilteredImage(denoised.values.T, plain.method, settings, [], True, denoised)

@@ -9,9 +9,12 @@ from gpukin.analysis.filtering import FilteredImage, denoise_scan
 from gpukin.core.bootstrap import Bootstrap, Spread
 from gpukin.core.estimates import Fit
 from gpukin.core.progress import Stage
+from gpukin.core.status import Status
 from gpukin.engine.task import Progress
 from gpukin.models.model import Model
 from gpukin.scan.contents import Scan
+
+_LARGEST_ERROR = 0.2  # of a denoised curve: with more, its outcome may be off by a factor of two
 
 
 def estimate_voxels(
@@ -35,12 +38,17 @@ def fit_filtered(
     model: Model, filtered: FilteredImage, backend: str, progress: Progress | None = None
 ) -> Fit:
     """A denoised curve has next to no residuals, so its status is judged by its known error."""
-    variance = 0.0
-    if denoised := filtered.measured_noise:
-        fitted = (model.weights > 0) & np.isfinite(denoised.noise)
-        noise = np.sum((model.weights * denoised.noise**2)[fitted]) / max(fitted.sum(), 1)
-        variance = float(noise * np.mean([part.remaining for part in denoised.errors]))
-    return model.fit(filtered.curves, backend, progress, least_variance=variance)
+    denoised = filtered.measured_noise
+    if not denoised:
+        return model.fit(filtered.curves, backend, progress)
+    fitted = (model.weights > 0) & np.isfinite(denoised.noise)
+    noise = np.sum((model.weights * denoised.noise**2)[fitted]) / max(fitted.sum(), 1)
+    variance = float(noise * np.mean([part.remaining for part in denoised.errors]))
+    fit = model.fit(filtered.curves, backend, progress, least_variance=variance)
+    for part in denoised.errors:
+        faint = part.curves[part.relative > _LARGEST_ERROR]
+        fit.status[faint[fit.status[faint] == Status.OK]] = Status.ILL_CONDITIONED
+    return fit
 
 
 def _bootstrap(

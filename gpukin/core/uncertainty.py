@@ -28,6 +28,8 @@ class CurveErrors:
     """(frames, shapes)"""
     amounts: Array
     """(shapes, curves)"""
+    relative: Array
+    """The length of each curve's error, as a share of the curve's own."""
 
     @property
     def sizes(self) -> Array:

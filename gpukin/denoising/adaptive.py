@@ -1,5 +1,6 @@
 """Adaptive denoising, which measures a scan's own noise and needs no setting."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,8 +19,9 @@ from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
 from gpukin.core.uncertainty import CurveErrors
 from gpukin.denoising.components import FEWEST_FRAMES, Components, Unmeasurable, find_components
+from gpukin.denoising.neighbourhood import Neighbourhood
 from gpukin.denoising.tiles import CHUNK, Tile, columns_of, index_of, tiles_of
-from gpukin.denoising.wiener import LEADING, WienerFilter
+from gpukin.denoising.wiener import LEADING, Filtered, WienerFilter
 from gpukin.engine.choice import place
 from gpukin.engine.task import Progress
 from gpukin.forward.noise import noise_level
@@ -29,6 +31,9 @@ _VOXELS_PER_FRAME = 5  # at least, for the covariance of the frames
 _SAMPLE = 30_000  # voxels: enough for that covariance
 _CUBE = 4  # voxels along the edge of the cubes whose mean curves give the components
 _NOISE_IMAGES = 2
+_HOT, _TISSUE_PERCENTILE = 4, 80  # a hot organ has so many times the activity of that percentile
+_HOT_SHARE = 0.005  # of the voxels: a smaller organ does no harm
+_SPILL_WIDTH, _SPILL_SHARE = 2.0, 0.02  # which add the four voxels about it into which it spills
 _SECONDS_PER_VOXEL = 1.5e-6
 
 
@@ -62,8 +67,15 @@ class Denoised:
         """The result for curves of shape (frames, voxels) whose noise cannot be measured."""
         return cls(curves, np.full(len(curves), np.nan), np.nan, note)
 
+    @property
+    def summary(self) -> str:
+        """A sentence on what was done."""
+        if self.note:
+            return f"The image was not denoised, as {self.note}."
+        return f"The image was denoised. Its noise was {self.level:.1%}."
+
     def __repr__(self) -> str:
-        return f"Denoised({self.note or f'the noise was {self.level:.1%}'})"
+        return f"<Denoised: {self.summary}>"
 
 
 def denoise_adaptive(
@@ -129,8 +141,7 @@ def denoise_curves(
         )
     result, errors, measured = curves.copy(), [], []
     note = "no voxel has any activity"
-    for tile in tiles_of(mask):
-        tile = tile.with_values(curves)
+    for tile in _parts(mask, curves):
         try:
             components, mean, found = _denoise_tile(tile, curves, frames, numbers, backend, result)
         except Unmeasurable as reason:
@@ -144,16 +155,46 @@ def denoise_curves(
             progress(int(np.count_nonzero(tile.own)))
     if not errors:
         return Denoised.unchanged(curves, note)
-    sizes = [len(one.curves) for one in errors]
-    noise, mean = np.average(measured, axis=0, weights=sizes)
+    noise, mean = measured[np.argmax([len(one.curves) for one in errors])]
     return Denoised(result, noise, noise_level(frames, mean, noise), "", tuple(errors))
+
+
+def _parts(mask: Array, curves: AnyArray) -> Iterator[Tile]:
+    """The tiles' voxels that have values. Those of a hot organ are a part of their own.
+
+    Otherwise a full bladder would count as the signal of all the tissue about it.
+    """
+    fewest = _fewest_voxels(len(curves))
+    for tile in tiles_of(mask):
+        power = tile.power(curves)
+        valid = power > 0
+        hot = valid & _in_hot_organ(tile, power)
+        if min(np.count_nonzero(hot), np.count_nonzero(valid & ~hot)) >= fewest:
+            yield tile.select(hot)
+            valid &= ~hot
+        yield tile.select(valid)
+
+
+def _in_hot_organ(tile: Tile, power: Array) -> Array:
+    """Whether each voxel lies in or beside one."""
+    typical = np.percentile(power[power > 0], _TISSUE_PERCENTILE) if power.any() else 0
+    hot = power > _HOT**2 * typical
+    if hot.mean() < _HOT_SHARE:
+        return np.zeros_like(hot)
+    near = Neighbourhood(tile.inside.astype(np.float32), np.full(3, _SPILL_WIDTH))
+    share = near.mean(tile.select(hot).inside.ravel().astype(np.float32))
+    return np.asarray(share[tile.inside.ravel()] > _SPILL_SHARE)
+
+
+def _fewest_voxels(frames: int) -> int:
+    return max(FEWEST_VOXELS, _VOXELS_PER_FRAME * frames)
 
 
 def _denoise_tile(
     tile: Tile, curves: AnyArray, frames: Frames, usable: Array, backend: str, result: AnyArray
 ) -> tuple[Components, Array, CurveErrors]:
     """Write a tile's own curves into `result`. It gives their components, mean and errors."""
-    count, fewest = len(tile.columns), max(FEWEST_VOXELS, _VOXELS_PER_FRAME * len(usable))
+    count, fewest = len(tile.columns), _fewest_voxels(len(usable))
     if count < fewest or not tile.own.any():
         raise Unmeasurable(f"under {fewest} voxels have activity, too few to measure the noise")
     sample = to_host(columns_of(curves, tile.columns[:: count // _SAMPLE + 1])).astype(float)
@@ -182,18 +223,28 @@ def _denoise_tile(
         for frame, values in zip(components.frames.tolist(), smooth, strict=True):
             result[frame, places] = values
 
-    shapes = np.zeros((len(frames), signal))
+    return components, sample.mean(axis=1), _errors(tile, len(frames), components, filtered)
+
+
+def _errors(tile: Tile, frames: int, components: Components, filtered: Filtered) -> CurveErrors:
+    """The errors of a tile's own curves, from those of their components."""
+    shapes = np.zeros((frames, components.signal))
     shapes[components.frames] = components.synthesis
     values, vectors = np.linalg.eigh(filtered.covariance)
-    errors = CurveErrors(
-        tile.columns[own],
-        float(np.exp(np.mean(np.log(values)))),
-        shapes @ (vectors * np.sqrt(values)),
-        to_host(filtered.error_scale)[own],
-        shapes[:, :LEADING],
-        to_host(filtered.doubtful)[:, own],
+    scale, doubtful, amplitude = (
+        to_host(one)[..., tile.own]
+        for one in (filtered.error_scale, filtered.doubtful, filtered.amounts[0])
     )
-    return components, sample.mean(axis=1), errors
+    error = np.sqrt(scale**2 * float(values.sum()) + np.sum(doubtful**2, axis=0))
+    return CurveErrors(
+        curves=tile.columns[tile.own],
+        remaining=float(np.exp(np.mean(np.log(values)))),
+        shared=shapes @ (vectors * np.sqrt(values)),
+        scale=scale,
+        shapes=shapes[:, :LEADING],
+        amounts=doubtful,
+        relative=error / np.maximum(amplitude, error),
+    )
 
 
 def _cube_means(tile: Tile, curves: AnyArray) -> Array:

@@ -20,7 +20,7 @@ _PRIOR_WEIGHT = 0.3  # of the noise: generic kinetics decide only where the data
 
 
 class Unmeasurable(Exception):
-    """The noise cannot be measured. The message completes "nothing was removed, as ..."."""
+    """The noise cannot be measured. The message completes "not denoised, as ..."."""
 
 
 @dataclass(frozen=True)

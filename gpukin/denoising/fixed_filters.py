@@ -24,7 +24,7 @@ def smooth_curves(
     """
     widths, result = fwhm * FWHM_TO_SIGMA, curves.copy()
     for tile in tiles_of(mask, int(np.ceil(_REACH * widths.max()))):
-        tile = tile.with_values(curves)
+        tile = tile.select(tile.power(curves) > 0)
         inside = place(backend, tile.inside.astype(np.float32), _SECONDS_PER_VALUE * curves.size)
         own, places = tile.columns[tile.own], np.flatnonzero(tile.inside)
         volume = np.zeros(inside.size, np.float32)
@@ -44,7 +44,7 @@ def filter_as_image(
     """Apply a denoiser of images (x, y, z, frames), which must pass over NaN, to such curves."""
     result = curves.copy()
     for tile in tiles_of(mask):
-        tile = tile.with_values(curves)
+        tile = tile.select(tile.power(curves) > 0)
         if tile.own.any():
             image = np.full((len(curves), *tile.inside.shape), np.nan, np.float32)
             image[:, tile.inside] = curves[:, tile.columns]

@@ -28,16 +28,19 @@ class Tile:
     own: Array
     """Whether each belongs to this tile. The others are its margin."""
 
-    def with_values(self, curves: AnyArray) -> "Tile":
-        """Without the voxels whose curve, of (frames, voxels), is all 0 or is not finite."""
-        xp, valid = library(curves), np.empty(len(self.columns), bool)
-        for span in spans(len(valid), CHUNK):
-            with np.errstate(over="ignore", invalid="ignore"):
-                power = to_host(xp.square(columns_of(curves, self.columns[span])).sum(axis=0))
-            valid[span] = np.isfinite(power) & (power > 0)
+    def power(self, curves: AnyArray) -> Array:
+        """Each voxel's sum of squares in curves (frames, voxels), or 0 if that is not finite."""
+        xp, power = library(curves), np.empty(len(self.columns), np.float32)
+        with np.errstate(over="ignore", invalid="ignore"):
+            for span in spans(len(power), CHUNK):
+                power[span] = to_host(xp.square(columns_of(curves, self.columns[span])).sum(axis=0))
+        return np.where(np.isfinite(power), power, 0)
+
+    def select(self, chosen: Array) -> "Tile":
+        """The same box with only some of its voxels."""
         inside = self.inside.copy()
-        inside[self.inside] = valid
-        return Tile(inside, self.columns[valid], self.own[valid])
+        inside[self.inside] = chosen
+        return Tile(inside, self.columns[chosen], self.own[chosen])
 
 
 def columns_of(array: AnyArray, numbers: Array) -> AnyArray:

@@ -55,6 +55,8 @@ def noise_level(frames: Frames, mean: Array, spread: Array) -> float:
     Only the frames with a spread that is not NaN count, each by its duration.
     """
     known = np.isfinite(spread)
+    if not mean @ frames.duration > 0:
+        return np.nan
     ratios = spread[known] / frame_noise(frames, mean, 1.0)[known]
     return float(np.average(ratios, weights=frames.duration[known]))
 

@@ -1,7 +1,6 @@
 """What the report of a fit shows."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from gpukin.analysis.estimation import Estimates
 from gpukin.analysis.filtering import FilteredImage
 from gpukin.analysis.fitting import FitFindings
 from gpukin.analysis.misfit import misfit
-from gpukin.analysis.voxel_fits import fit_filtered
 from gpukin.core.arrays import Array
 from gpukin.core.estimates import Fit
 from gpukin.core.progress import Stage
@@ -121,7 +119,8 @@ def _voxel_fits(
     measured, fitted = (
         np.vstack([findings.scan.mean, one.curves[chosen]]) for one in (voxels, filtered)
     )
-    refit = fit_filtered(findings.model, replace(filtered, curves=fitted), fit.backend)
+    refit = findings.model.fit(fitted, fit.backend)
+    refit.status[1:] = fit.status[chosen]
     picture = _fit_picture(findings, titles, measured, refit)
     text = f"The mean curve, then single voxels from low to high {name}, chosen by rank alone."
     return Section("Voxel fits", text, [picture])

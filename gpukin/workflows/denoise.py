@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
 from gpukin.core.options import option
 from gpukin.core.progress import Stage
+from gpukin.denoising.adaptive import denoise_adaptive
 from gpukin.engine.backends import check_backend
 from gpukin.io.dynamic import read_curves
 from gpukin.io.inheritance import find_sidecars
@@ -29,6 +31,12 @@ _MAX_VALUES = 1 << 30
 
 @dataclass(frozen=True)
 class DenoiseOptions(RunOptions):
+    method: str = option(
+        "The other options are those of ihypr4d.",
+        "ihypr4d|adaptive",
+        "ihypr4d",
+        kind=Literal["ihypr4d", "adaptive"],
+    )
     labels: Path | None = option("Regions for the first composite. Default: clusters.", "DSEG")
     fwhm: float = option("The filter's width in space.", "MM", Denoiser.fwhm)
     fwhm_frames: float = option("The filter's width in time.", "FRAMES", Denoiser.frames)
@@ -60,12 +68,18 @@ def run_denoise(source: Path, folder: Path, options: DenoiseOptions, stage: Stag
         lost = mark_lost([values], [everything], zeros, _frames(image, timing), image.shape)
         as_read = np.nan_to_num(values[:, lost])
         values[:, lost] = np.nan
-        result = denoiser(values.reshape(-1, *image.shape[::-1]).T, labels, options.backend)
+        volumes, notes = values.reshape(-1, *image.shape[::-1]).T, []
+        if options.method == "adaptive":
+            frames = timing.image_frames(image.volumes)
+            found = denoise_adaptive(volumes, frames, backend=options.backend)
+            result, notes = found.values, [found.summary]
+        else:
+            result = denoiser(volumes, labels, options.backend)
         denoised = Map(image, everything, result.T.reshape(values.shape))
         denoised.values[:, lost] = as_read
-        sidecar = {**about, **SOFTWARE, "Options": options.record()}
+        sidecar = {**about, **SOFTWARE, "Options": options.record(), "Notes": notes}
         ResultFiles(maps={name: denoised}, sidecars={name: sidecar}).write(hidden, stage)
-    return [f"Wrote {folder / name}.nii.gz"]
+    return [*notes, f"Wrote {folder / name}.nii.gz"]
 
 
 def _frames(image: Image, sidecar: Sidecar) -> Frames:

@@ -9,8 +9,9 @@ import cupy
 import numpy as np
 import pytest
 
-from gpukin import BackendError
+from gpukin import BackendError, denoise_adaptive
 from gpukin.core.arrays import to_host
+from gpukin.denoising.fixed_filters import smooth_curves
 from gpukin.engine import card, choice, cuda
 from gpukin.engine.backends import get_backend
 from gpukin.engine.card import Card
@@ -19,6 +20,7 @@ from gpukin.simulate.anatomy import brain
 from gpukin.simulate.phantom import Phantom
 from gpukin.simulate.recovery import recover
 from tests import cases
+from tests.methods.test_denoising import noisy_blocks
 from validation import truth
 
 two_gpus = pytest.mark.skipif(cupy.cuda.runtime.getDeviceCount() < 2, reason="needs two GPUs")
@@ -239,6 +241,23 @@ def test_denoising_and_simulation_through_cupyx():
     )
     assert isinstance(denoiser(expected, backend="cuda"), np.ndarray)
     assert denoiser(image, backend="cuda").shape == image.shape
+
+
+def test_adaptive_denoising_and_smoothing_agree_with_the_host():
+    image, mask = noisy_blocks()[0][::2, ::2, ::2], np.ones((16, 16, 10), bool)
+    mask[0] = False
+    twin = denoise_adaptive(image, truth.FRAMES, mask, "numpy")
+    resident = denoise_adaptive(cupy.asarray(image), truth.FRAMES, cupy.asarray(mask))
+    uploaded = denoise_adaptive(image, truth.FRAMES, mask, "cuda")
+    assert not twin.note
+    assert isinstance(uploaded.values, np.ndarray)
+    np.testing.assert_allclose(resident.values.get(), twin.values, 1e-3, 1e-2)
+    np.testing.assert_allclose(uploaded.values, twin.values, 1e-3, 1e-2)
+    got, expected = (
+        smooth_curves(image[mask].T, mask, np.array([2, 3, 1]), name, None)
+        for name in ("cuda", "numpy")
+    )
+    np.testing.assert_allclose(got, expected, 1e-4, 1e-4)
 
 
 def test_recovery_stays_on_the_device():
