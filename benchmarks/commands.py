@@ -134,3 +134,13 @@ def _image(folder, pet, kind):
         yield Row("  its memory beyond data and results", memory - needed, "MB", 500)
     yield _checks([*fit, *options], seconds)
     yield Row("  its report", (process(*fit, *options, runs=1)[0] - seconds) / load, unit)
+
+    blood = next(pet.parent.glob("*blood.tsv"))
+    fit = (*GPUKIN, "fit", "ma1", pet, "--blood", blood, "-o", out, "--no-report")
+    seconds, memory = process(*fit)
+    counts = json.loads(next(out.glob("*VT_mimap.json")).read_text())["StatusCounts"]
+    needed = sum(counts.values()) * (2 * 33 + 6) * 4 / 2**20
+    yield Row(
+        f"fit ma1, denoised, {kind} image", seconds / load, unit, 1.5, note=f"{seconds:.2f} s"
+    )
+    yield Row("  its memory beyond twice the data, and results", memory - needed, "MB", 500)

@@ -21,33 +21,16 @@ def run(names):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         process(sys.executable, "-m", "benchmarks.large", folder, runs=1)
-        needed = int(_body().sum()) * _SHAPE[2] * (33 + 6) * 4 / 2**20
-        cap = f'ulimit -d {int(needed + 1000) << 10}; exec "$@"'
-        fit = (
-            *GPUKIN,
-            "fit",
-            "srtm2",
-            folder / "body.nii.gz",
-            "--reference",
-            folder / "reference.tsv",
-        )
-        seconds, memory = process(
-            "sh",
-            "-c",
-            cap,
-            "sh",
-            *fit,
-            "--mask",
-            folder / "mask.nii.gz",
-            "-o",
-            folder,
-            "--no-report",
-            runs=1,
-        )
-        note = f"{needed:,.0f} MB of data and results; {seconds:.0f} s"
-        yield Row(
-            "fit srtm2: memory beyond data and results", memory - needed, "MB", 500, note=note
-        )
+        voxels = int(_body().sum()) * _SHAPE[2]
+        inputs = ("--reference", folder / "reference.tsv", "--mask", folder / "mask.nii.gz")
+        fit = (*GPUKIN, "fit", "srtm2", folder / "body.nii.gz", *inputs, "-o", folder)
+        for method, copies in (("none", 1), ("adaptive", 2)):
+            needed = voxels * (copies * 33 + 6) * 4 / 2**20
+            capped = ("sh", "-c", f'ulimit -d {int(needed + 1000) << 10}; exec "$@"', "sh")
+            seconds, memory = process(*capped, *fit, "--denoise", method, "--no-report", runs=1)
+            note = f"{needed:,.0f} MB of data and results; {seconds:.0f} s for {voxels:,} voxels"
+            what = f"fit srtm2 --denoise {method}: memory beyond data and results"
+            yield Row(what, memory - needed, "MB", 500, note=note)
 
 
 def _body():
@@ -66,10 +49,12 @@ if __name__ == "__main__":
     header.set_data_dtype("f4")
     with igzip.open(folder / "body.nii.gz", "wb", 1) as file:
         header.write_to(file)
-        for values in cases.curves("srtm2", frames, int(body.sum())).T:
-            plane = np.zeros(body.shape, "f4")
-            plane[body] = values
-            file.write(plane.tobytes("F") * _SHAPE[2])
+        curves, random = cases.curves("srtm2", frames, int(body.sum())), np.random.default_rng(0)
+        for values in curves.T:
+            plane = np.zeros(body.shape, "f4", order="F")
+            for _ in range(_SHAPE[2]):
+                plane[body] = values * (1 + 0.1 * random.standard_normal(len(values), "f4"))
+                file.write(plane.tobytes("F"))
     start, end = 60 * frames.start, 60 * frames.end
     write_json(
         folder / "body.json", {"FrameTimesStart": list(start), "FrameDuration": list(end - start)}

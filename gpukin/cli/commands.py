@@ -90,7 +90,7 @@ COMMANDS = {
         [_PET, _OUTPUT],
     ),
     "denoise": Command(
-        "Denoise a dynamic image by IHYPR4D.",
+        "Denoise a dynamic image, by IHYPR4D or adaptively.",
         "denoise:run_denoise",
         [_PET, _OUTPUT],
         ("seed", "report"),
