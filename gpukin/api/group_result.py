@@ -1,10 +1,11 @@
 """Group statistics of subjects' maps."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Annotated, Any
 
-from gpukin.analysis.group_maps import ABOUT_P, GroupFindings, analyse_groups
+from gpukin.analysis.group_maps import ABOUT_P, GroupFindings, GroupPlan, analyse_groups
 from gpukin.api.result import Result, as_columns, pick
 from gpukin.api.run_options import RunOptions
 from gpukin.core.options import option, paths_in, within
@@ -22,6 +23,21 @@ class GroupOptions(RunOptions):
     mask: ImageSource | None = option(
         "The voxels to test. Default: where every map has a value.", "IMAGE", read=image_source
     )
+    paired: Sequence[str] = option(
+        "Columns of maps to test in pairs. Default: each column against one named rest.",
+        "TASK:REST,...",
+        (),
+        kind=list[str],
+    )
+    covariates: Sequence[str] = option(
+        "Columns to allow for, such as age,sex. Text, site and scanner are categories.",
+        "COLUMN,...",
+        (),
+        kind=list[str],
+    )
+    categorical: Sequence[str] = option(
+        "Further covariates, whose numbers stand for categories.", "COLUMN,...", (), kind=list[str]
+    )
     permutations: Annotated[int, within(100, 1_000_000)] = option(
         "For the correction over voxels.", "N", 5000
     )
@@ -29,7 +45,7 @@ class GroupOptions(RunOptions):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class GroupResult(Result):
-    """T maps and sparsity curves of one or more groups, as `group_statistics` gives them."""
+    """The maps, tests and curves of one or more groups, as `group_statistics` gives them."""
 
     findings: GroupFindings
     options: GroupOptions
@@ -52,15 +68,15 @@ class GroupResult(Result):
             A group's name, or `all` if the table has none. With two groups, their difference is
             named as in `HC - PD`.
         column : str
-            The column that held the maps.
-        statistic : {"t", "p", "mean"}
-            p is corrected over voxels. A difference has no mean.
+            The column that held the maps. A paired test is named as in `task - rest`.
+        statistic : {"t", "p", "mean", "sd"}
+            p is corrected over voxels. A difference of groups has no mean or SD.
 
         Returns
         -------
         nibabel.Nifti1Image
         """
-        tests = {f"{name}, {of}": maps for (name, of), maps in self.findings.tests.items()}
+        tests = {", ".join(key): one.maps for key, one in self.findings.outcomes.items()}
         values = pick(pick(tests, f"{group}, {column}", "test of"), statistic, "statistic")
         return Map(self.findings.grid, self.findings.mask, values).image()
 
@@ -69,13 +85,17 @@ class GroupResult(Result):
 
         Parameters
         ----------
-        name : {"summary", "sparsity"}
-            The groups' measures at each sparsity; or each subject's.
+        name : {"summary", "sparsity", "hemisphere_summary", "hemisphere_sparsity", "histograms"}
+            The groups' measures at each sparsity; each subject's; the same two within each
+            hemisphere; or the distribution of each group's voxel values.
         """
         return as_columns(pick(self._tables(), name, "table"))
 
     def claim(self) -> Claim:
-        names = "group|group-[^_]+_meas-[^_]+_stat-(t|p|mean)_statmap"
+        names = (
+            "group|group_hemisphere_(summary|sparsity)|"
+            "group-[^_]+_meas-[^_]+_stat-(t|p|mean|sd)_statmap"
+        )
         return Claim(names, inputs=[self.source, *paths_in(self.options)])
 
     @property
@@ -88,30 +108,47 @@ class GroupResult(Result):
         return group_page(self.findings)
 
     def _tables(self) -> dict[str, dict[str, list[Any]]]:
-        return {"sparsity": self.findings.curve_table(), "summary": self.findings.curve_summary}
+        found, tables = self.findings, {"histograms": self.findings.histograms}
+        for prefix, curves in (("", found.curves), ("hemisphere_", found.hemispheres)):
+            if curves:
+                tables[f"{prefix}sparsity"] = curves.table(found.participants, found.members)
+                tables[f"{prefix}summary"] = curves.summary
+        return tables
 
     def _files(self) -> ResultFiles:
         found, labels = self.findings, self.findings.labels
-        about = {"Description": ABOUT_P, "Voxels": int(found.mask.sum()), "Flipped": found.flipped}
+        about = {
+            "Description": ABOUT_P,
+            "Voxels": int(found.mask.sum()),
+            "Flipped": found.flipped,
+            "TestedAgainst": {", ".join(key): test.against for key, test in found.tests.items()},
+            "Covariates": found.covariates.to_json(),
+            "Notes": found.notes,
+        }
         files = ResultFiles(sidecars={"group": self._described(about)})
         files.tables |= {f"group_{name}": table for name, table in self._tables().items()}
-        for (name, column), maps in found.tests.items():
-            for statistic, values in maps.items():
+        for (name, column), outcome in found.outcomes.items():
+            for statistic, values in outcome.maps.items():
                 file = f"group-{labels[name]}_meas-{labels[column]}_stat-{statistic}_statmap"
                 files.maps[file] = Map(found.grid, found.mask, values)
         return files
 
 
 def group_statistics(table: Any, **options: Any) -> GroupResult:
-    """Test each group's maps against 0, and two groups against each other, by permutation.
+    """Test each group's maps, task against rest, and two groups against each other.
+
+    Maps that are never negative, such as gamma, are tested against their null means or a rest
+    scan, and never against 0.
 
     Parameters
     ----------
     table : path, or mapping of columns such as a pandas.DataFrame
-        The column `participant_id`; optional `group` and `flip`; and a column of maps on a common
-        grid for each task, as paths or nibabel images.
+        The column `participant_id`; optional `group`, `flip` and covariates; and a column of maps
+        on a common grid for each task, as paths or nibabel images. For a column `hand`, one named
+        `hand_rest` or `rest` holds scans at rest, and `hand_null` the maps' null means.
     **options
-        The options of `gpukin group`: `mask`, `permutations`, `seed` and `report`.
+        The options of `gpukin group`: `mask`, `paired`, `covariates`, `categorical`,
+        `permutations`, `seed` and `report`.
 
     Returns
     -------
@@ -122,5 +159,6 @@ def group_statistics(table: Any, **options: Any) -> GroupResult:
 
 def group_with(subjects: Subjects, options: GroupOptions, stage: Stage = quietly) -> GroupResult:
     """As `group_statistics`, for a table and options that have been read."""
-    findings = analyse_groups(subjects, options.mask, options.permutations, options.seed, stage)
+    plan = GroupPlan(**{one.name: getattr(options, one.name) for one in fields(GroupPlan)})
+    findings = analyse_groups(subjects, plan, stage)
     return GroupResult(findings, options, subjects.path.absolute())

@@ -96,9 +96,9 @@ COMMANDS = {
         ("seed", "report"),
     ),
     "group": Command(
-        "Group T maps, sparsity curves and the comparison of two groups.",
+        "Test a group's maps, task against rest, or two groups against each other.",
         "group:run_group",
-        [Argument("TABLE", "participant_id, group, flip, then paths of maps."), _OUTPUT],
+        [Argument("TABLE", "participant_id, group, flip, covariates and paths of maps."), _OUTPUT],
         ("backend",),
     ),
     "simulate": Command(

@@ -1,19 +1,21 @@
 """Group statistics of maps, each an array of (subjects, voxels)."""
 
-from collections.abc import Callable, Iterator
-from itertools import product
+from collections.abc import Iterator
 
 import numpy as np
 
-from gpukin.core.arrays import Array, spans, to_host
+from gpukin.core.arrays import Array, to_host
+from gpukin.core.errors import InputError
+from gpukin.release.permutation import Arrangements, Contrast, corrected_p
 
 SPARSITY = np.round(np.arange(0, 1, 0.05), 2)
 """Shares of the lowest positive voxels to remove."""
-_VALUES_AT_ONCE = 1 << 22  # permutations times voxels, which bounds the memory used
-_TIE = 1e-9  # statistics that differ by this share are equal but for rounding
+_LEAST_NULL = 0.01  # of a subject's average null mean: a smaller one is too uncertain to divide by
 
 
-def one_sample(values: Array, permutations: int, seed: int) -> tuple[Array, Array]:
+def one_sample(
+    values: Array, permutations: int, seed: int, covariates: Array | None = None
+) -> tuple[Array, Array]:
     """Test at each voxel whether the mean over subjects is above zero.
 
     The p-values are corrected for the family-wise error over voxels, by the distribution of the
@@ -22,11 +24,15 @@ def one_sample(values: Array, permutations: int, seed: int) -> tuple[Array, Arra
     Parameters
     ----------
     values : ndarray, shape (subjects, voxels)
-        One map for each subject.
+        One map for each subject, whose mean is 0 if there is no effect. A map that is never
+        negative, such as gamma, must first have its null mean subtracted.
     permutations : int
         The number of sign flips to draw. If no more than this exist, all are used.
     seed : int
         The seed of the random flips.
+    covariates : ndarray, shape (subjects, columns), optional
+        Numbers whose linear effects are allowed for, by Freedman and Lane's method. The mean is
+        then that of a subject with the average covariates.
 
     Returns
     -------
@@ -39,37 +45,74 @@ def one_sample(values: Array, permutations: int, seed: int) -> tuple[Array, Arra
     Nichols TE, Holmes AP (2002). Nonparametric permutation tests for functional neuroimaging: a
     primer with examples. Hum Brain Mapp.
     """
-    values = to_host(values)
+    values = np.asarray(to_host(values), float)
     count = len(values)
-    squares = np.sum(np.square(values, dtype=float), axis=0)
-
-    def t_of(signs: Array) -> Array:
-        mean = signs @ values / count
-        return np.asarray(mean / np.sqrt((squares / count - mean**2) / (count - 1)))
-
-    if 2**count <= permutations:
-        signs = np.array(list(product([1.0, -1.0], repeat=count)))
-    else:
-        random = np.random.Generator(np.random.Philox(seed))
-        signs = random.choice([1.0, -1.0], (permutations, count))
-        signs[0] = 1
-    return _corrected(t_of, signs, values.shape[1], lambda t: t)
+    contrast = Contrast(np.ones(count), _standardised(covariates, count), np.zeros(count, int))
+    flips = Arrangements.flips(count, permutations, seed)
+    return _tested(contrast, values, [flips], two_sided=False)
 
 
-def two_samples(first: Array, second: Array, permutations: int, seed: int) -> tuple[Array, Array]:
+def paired(
+    task: Array,
+    rest: Array,
+    permutations: int,
+    seed: int,
+    covariates: Array | None = None,
+    null_difference: Array | None = None,
+) -> tuple[Array, Array]:
+    """Test at each voxel whether subjects' task maps are above their rest maps.
+
+    Parameters
+    ----------
+    task, rest : ndarray, shape (subjects, voxels)
+        Two maps of one measure for each subject. They may be never negative.
+    permutations, seed, covariates
+        As for `one_sample`.
+    null_difference : ndarray, shape (subjects, voxels), optional
+        The null mean of each task map minus that of its rest map. A noisier scan has a larger
+        gamma, pOcc or F, so p is then the larger of those with and without this subtracted.
+
+    Returns
+    -------
+    t, p : ndarray, shape (voxels,)
+        As `one_sample` gives them for task minus rest.
+    """
+    change = np.subtract(to_host(task), to_host(rest), dtype=float)
+    t, p = one_sample(change, permutations, seed, covariates)
+    if null_difference is None:
+        return t, p
+    _, beyond_null = one_sample(change - to_host(null_difference), permutations, seed, covariates)
+    return t, np.maximum(p, beyond_null)
+
+
+def two_samples(
+    first: Array,
+    second: Array,
+    permutations: int,
+    seed: int,
+    covariates: Array | None = None,
+    null_means: Array | None = None,
+) -> tuple[Array, Array]:
     """Test at each voxel whether the means of two groups differ.
 
     The p-values are corrected for the family-wise error over voxels, by the distribution of the
-    largest absolute t when subjects are permuted between the groups.
+    largest absolute t. Permuting subjects allows for skewed maps but not for unequal variances,
+    and flipping the signs of their residuals does the reverse. So p is the larger of the two.
 
     Parameters
     ----------
     first, second : ndarray, shape (subjects, voxels)
         One map for each subject of each group. The groups may differ in size.
     permutations : int
-        The number of permutations, including the true grouping.
+        The number of permutations, and of sign flips, including the true arrangement.
     seed : int
         The seed of the random permutations.
+    covariates : ndarray, shape (subjects of both groups, columns), optional
+        Numbers whose linear effects are allowed for, by Freedman and Lane's method.
+    null_means : ndarray, shape (subjects of both groups, voxels), optional
+        For maps that are never negative, their means with no release. Noise raises such a map, and
+        lowers its ratio to the null mean. So a difference then counts only as far as the maps and
+        those ratios both show it.
 
     Returns
     -------
@@ -83,37 +126,46 @@ def two_samples(first: Array, second: Array, permutations: int, seed: int) -> tu
     primer with examples. Hum Brain Mapp.
     """
     values = np.vstack([to_host(first), to_host(second)], dtype=float)
-    values -= values.mean(axis=0)
-    squares = values**2
+    count = len(values)
+    in_second = np.repeat([0, 1], [len(first), len(second)])
+    nuisance = np.column_stack([np.ones(count), _standardised(covariates, count)])
+    contrast = Contrast(1.0 - in_second, nuisance, in_second)
+    schemes = [
+        Arrangements.shuffles(count, permutations, seed),
+        Arrangements.flips(count, permutations, seed),
+    ]
+    t, p = _tested(contrast, values, schemes, two_sided=True)
+    if null_means is None:
+        return t, p
+    null_means = to_host(null_means)
+    least = _LEAST_NULL * np.nanmean(null_means, axis=1, keepdims=True)
+    ratios = values / np.maximum(null_means, least)
+    ratio_t, ratio_p = _tested(contrast, ratios, schemes[:1], two_sided=True)
+    return t, np.maximum(p, np.where(t * ratio_t > 0, ratio_p, 1))
 
-    def moments(members: Array, count: int) -> tuple[Array, Array]:
-        """Return a group's mean, and the variance of that mean."""
-        mean = members @ values / count
-        return mean, (members @ squares / count - mean**2) / (count - 1)
 
-    def t_of(members: Array) -> Array:
-        first_mean, first_variance = moments(members, len(first))
-        second_mean, second_variance = moments(1 - members, len(second))
-        return np.asarray((first_mean - second_mean) / np.sqrt(first_variance + second_variance))
-
-    members = np.tile(np.repeat([1.0, 0], [len(first), len(second)]), (permutations, 1))
-    members[1:] = np.random.Generator(np.random.Philox(seed)).permuted(members[1:], axis=1)
-    return _corrected(t_of, members, values.shape[1], np.abs)
+def _standardised(covariates: Array | None, subjects: int) -> Array:
+    """The columns that vary, with a mean of 0 and an SD of 1."""
+    if covariates is None:
+        return np.empty((subjects, 0))
+    columns = np.asarray(to_host(covariates), float).reshape(len(covariates), -1)
+    if len(columns) != subjects or not np.isfinite(columns).all():
+        raise InputError(f"covariates need a row of numbers for each of the {subjects} subjects.")
+    varying = columns[:, np.ptp(columns, axis=0) > 0]
+    return np.asarray((varying - varying.mean(axis=0)) / varying.std(axis=0))
 
 
-def _corrected(
-    t_of: Callable[[Array], Array], designs: Array, voxels: int, size: Callable[[Array], Array]
+def _tested(
+    contrast: Contrast, values: Array, schemes: list[Arrangements], two_sided: bool
 ) -> tuple[Array, Array]:
-    """Return t of the first design, which is the true one, and p from the maxima of all designs."""
-    maxima = []
-    with np.errstate(all="ignore"):
-        t = t_of(designs[:1])[0]
-        for span in spans(len(designs), max(_VALUES_AT_ONCE // voxels, 1)):
-            sizes = size(t_of(designs[span]))
-            maxima.append(np.max(sizes, axis=1, where=np.isfinite(sizes), initial=-np.inf))
-    t[~np.isfinite(t)] = np.nan
-    smaller = np.searchsorted(np.sort(np.concatenate(maxima)), size(t) - _TIE * np.abs(t))
-    return t, np.where(np.isnan(t), np.nan, 1 - smaller / len(designs))
+    """Return t, and the largest of the corrected p-values that the schemes give."""
+    complete = np.isfinite(values).all(axis=0)
+    t = np.full(values.shape[1], np.nan)
+    t[complete] = contrast.t(values[:, complete])
+    residuals = contrast.without_nuisance(values[:, np.isfinite(t)])
+    sizes = np.abs(t) if two_sided else t
+    p = [corrected_p(sizes, contrast.maxima(residuals, one, two_sided)) for one in schemes]
+    return t, np.max(p, axis=0)
 
 
 def surviving(values: Array) -> Iterator[Array]:
