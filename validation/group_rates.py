@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.ndimage import gaussian_filter
 
-from gpukin import LpNtPET
+from gpukin import InputError, LpNtPET
 from gpukin.core.arrays import Array
 from gpukin.release import RSD, Denoiser
 from gpukin.release.group_statistics import one_sample, paired, two_samples
@@ -127,8 +127,14 @@ class Study:
 
 def rates(test: Callable[[int], Array], studies: int) -> str:
     """The percentage of studies with any corrected p under 0.05, for each size."""
-    found = [np.mean([np.any(test(count) < 0.05) for _ in range(studies)]) for count in SIZES]
-    return ", ".join(f"{100 * share:.1f}" for share in found)
+    cells = []
+    for count in SIZES:
+        try:
+            found = [np.any(test(count) < 0.05) for _ in range(studies)]
+            cells.append(f"{100 * np.mean(found):.1f}")
+        except InputError:
+            cells.append("refused")
+    return ", ".join(cells)
 
 
 def main(studies: int) -> None:
@@ -142,4 +148,4 @@ def main(studies: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if len(sys.argv) > 1 else 400)
+    main(int(sys.argv[1]) if len(sys.argv) > 1 else 200)

@@ -26,11 +26,11 @@ class Column:
     measure: str | None
     """The map of `release` that it holds, if a sidecar or a name says so."""
     null_means: list[ImageSource]
-    """Each map's mean with no release. It is empty unless every subject has one."""
+    """Each map's mean with no release. It is empty if they are not known."""
 
 
-def columns_of(images: dict[str, list[ImageSource]]) -> tuple[dict[str, Column], list[str]]:
-    """The columns but those of null means, which join the one that they serve; and notes."""
+def columns_of(images: dict[str, list[ImageSource]]) -> dict[str, Column]:
+    """The columns but those of null means, which join the one that they serve."""
     maps = {name: one for name, one in images.items() if "null" not in _words(name)}
     if not maps:
         raise InputError("no column names images. Add one for each task or condition.")
@@ -40,21 +40,16 @@ def columns_of(images: dict[str, list[ImageSource]]) -> tuple[dict[str, Column],
         if served.setdefault(owner, name) != name:
             raise InputError(f"{served[owner]} and {name} both hold null means of {owner}.")
 
-    columns, notes = {}, []
+    columns = {}
     for name, sources in maps.items():
         measure = _measure_of(name, sources)
         if name in served:
             nulls = images[served[name]]
             _require_alike({name: measure, served[name]: _measure_of(served[name], nulls)})
         else:
-            beside = list(map(_null_beside, sources))
-            nulls = [path for path in beside if path]
-            if 0 < len(nulls) < len(sources):
-                lacking = sources[beside.index(None)].name
-                notes.append(f"{name}: no null mean is used, as there is none beside {lacking}.")
-                nulls = []
+            nulls = _nulls_beside(sources)
         columns[name] = Column(sources, measure, nulls)
-    return columns, notes
+    return columns
 
 
 def pairs_of(columns: dict[str, Column], given: Sequence[str]) -> list[tuple[str, str]]:
@@ -144,6 +139,17 @@ def _in_file_name(path: Path) -> str | None:
 def _spelt_in(name: str) -> str | None:
     found = (one for one, spelt in _SPELLINGS.items() if re.search(spelt, name, re.IGNORECASE))
     return next(found, None)
+
+
+def _nulls_beside(sources: list[ImageSource]) -> list[ImageSource]:
+    beside = list(map(_null_beside, sources))
+    if any(beside) and not all(beside):
+        lacking = sources[beside.index(None)]
+        raise InputError(
+            f"{_file_of(lacking) or 'an image'} has no desc-null map beside it, but others of its "
+            "column have. Put it there, or run `gpukin release` on that scan again."
+        )
+    return [path for path in beside if path]
 
 
 def _null_beside(source: ImageSource) -> Path | None:

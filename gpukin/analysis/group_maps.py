@@ -109,7 +109,7 @@ def analyse_groups(subjects: Subjects, plan: GroupPlan, stage: Stage = quietly) 
         members = members_in(table)
         covariates, design = covariates_in(table, plan.covariates, plan.categorical, members)
         notes = subjects.name_unused("group", "flip", used=covariates.names)
-        columns, column_notes = columns_of(subjects.images)
+        columns = columns_of(subjects.images)
         pairs = pairs_of(columns, plan.paired)
         flips = flips_in(table)
         labels = _labels(list(members), [tuple(members)] if len(members) == 2 else [])
@@ -129,7 +129,7 @@ def analyse_groups(subjects: Subjects, plan: GroupPlan, stage: Stage = quietly) 
     def summarise(curves: dict[str, Array]) -> Curves:
         return summarised(curves, members, design, plan.permutations, plan.seed)
 
-    notes += column_notes + tests.notes + _small_groups(members)
+    notes += tests.notes + _small_groups(members)
     if stacks.filled:
         notes.append(
             f"{stacks.filled:,} voxels are not tested: some maps fill them with 0, outside a "

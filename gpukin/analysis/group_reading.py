@@ -14,6 +14,7 @@ from gpukin.io.volumes import read_labels, read_map
 from gpukin.io.zero_fill import Zeros
 
 _MOSTLY_ZERO = 0.5  # of the voxels: if a typical map has so many zeros, they are its values
+_SOME_ZERO = 0.05  # and so are this many, if most voxels are 0 in some map and none is negative
 
 
 @dataclass(frozen=True)
@@ -47,12 +48,15 @@ def read_stacks(
     mask = read_labels(given, grid) > 0 if given else np.ones(grid.voxels, bool)
     ever_nonzero, filled = np.zeros_like(mask), np.zeros_like(mask)
     for column in columns.values():
-        live, counts = np.zeros_like(mask), []
+        live, always = np.zeros_like(mask), np.ones_like(mask)
+        counts, is_signed = [], False
         for one in map(read, column.maps, flips):
             finite = np.isfinite(one)
             has_value = finite & (one != 0)
             mask &= finite
             live |= has_value
+            always &= one != 0
+            is_signed |= bool(np.any(one < 0))
             counts.append(np.count_nonzero(has_value))
             if progress:
                 progress(1)
@@ -60,10 +64,14 @@ def read_stacks(
             mask &= np.isfinite(one)
         ever_nonzero |= live
         shares = np.divide(counts, max(int(live.sum()), 1))
-        sparse = column.measure in NEVER_NEGATIVE or np.median(shares) < 1 - _MOSTLY_ZERO
-        for source, flip, share in zip(column.maps, flips, shares, strict=True):
-            if 0 < share < 1:
-                filled[_fill_of(read(source, flip), live, grid, bool(sparse))] = True
+        sparse = column.measure in NEVER_NEGATIVE or _has_true_zeros(
+            shares, always[live], is_signed
+        )
+        for subject in np.flatnonzero((shares > 0) & (shares < 1)):
+            fill = _fill_of(read(column.maps[subject], flips[subject]), live, grid, sparse)
+            if column.null_means:  # where that has a value, the voxel was measured
+                fill = fill[read(column.null_means[subject], flips[subject])[fill] == 0]
+            filled[fill] = True
     filled &= mask
     mask &= ever_nonzero & ~filled
     if not mask.any():
@@ -71,6 +79,19 @@ def read_stacks(
     values = {name: stack(column.maps) for name, column in columns.items()}
     nulls = {name: stack(one.null_means) for name, one in columns.items() if one.null_means}
     return Stacks(grid, mask, values, nulls, int(filled.sum()))
+
+
+def _has_true_zeros(shares: Array, always: Array, is_signed: bool) -> bool:
+    """Whether zeros are too widespread to be fill.
+
+    Of the voxels that have a value in any map, `shares` has the share in each map, and `always`
+    says which are 0 in none.
+    """
+    typical = 1 - np.median(shares)
+    is_everywhere = always.size and np.mean(~always) > _MOSTLY_ZERO
+    return bool(
+        typical > _MOSTLY_ZERO or (typical > _SOME_ZERO and is_everywhere and not is_signed)
+    )
 
 
 def _fill_of(values: Array, live: Array, grid: Image, has_true_zeros: bool) -> Array:

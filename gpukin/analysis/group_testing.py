@@ -56,6 +56,11 @@ class Tests:
 
         for name, values in self.stacks.values.items():
             null = nulls.get(name)
+            if null is None and name not in floored and columns[name].measure == "beta":
+                self.notes.append(
+                    f"{name} has no null means, so its test against 0 would also find a bias "
+                    f"that the subjects share. A column {name}_null of desc-null maps avoids that."
+                )
             self._within_groups(name, values, null, tested=name not in untested)
             if name in floored:
                 self._between_groups(name, values, null)

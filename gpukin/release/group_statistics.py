@@ -112,7 +112,7 @@ def two_samples(
     null_means : ndarray, shape (subjects of both groups, voxels), optional
         For maps that are never negative, their means with no release. Noise raises such a map, and
         lowers its ratio to the null mean. So a difference then counts only as far as the maps and
-        those ratios both show it.
+        those ratios both show it, and the higher group is above its own null means.
 
     Returns
     -------
@@ -128,8 +128,8 @@ def two_samples(
     values = np.vstack([to_host(first), to_host(second)], dtype=float)
     count = len(values)
     in_second = np.repeat([0, 1], [len(first), len(second)])
-    nuisance = np.column_stack([np.ones(count), _standardised(covariates, count)])
-    contrast = Contrast(1.0 - in_second, nuisance, in_second)
+    covariates = _standardised(covariates, count)
+    contrast = Contrast(1.0 - in_second, np.column_stack([np.ones(count), covariates]), in_second)
     schemes = [
         Arrangements.shuffles(count, permutations, seed),
         Arrangements.flips(count, permutations, seed),
@@ -141,14 +141,19 @@ def two_samples(
     least = _LEAST_NULL * np.nanmean(null_means, axis=1, keepdims=True)
     ratios = values / np.maximum(null_means, least)
     ratio_t, ratio_p = _tested(contrast, ratios, schemes[:1], two_sided=True)
-    return t, np.maximum(p, np.where(t * ratio_t > 0, ratio_p, 1))
+    p = np.maximum(p, np.where(t * ratio_t > 0, ratio_p, 1))
+    for own, is_higher in ((in_second == 0, t > 0), (in_second == 1, t < 0)):
+        _, own_p = one_sample(values[own] - null_means[own], permutations, seed, covariates[own])
+        p = np.where(is_higher, np.fmax(p, own_p), p)
+    return t, p
 
 
 def _standardised(covariates: Array | None, subjects: int) -> Array:
     """The columns that vary, with a mean of 0 and an SD of 1."""
     if covariates is None:
         return np.empty((subjects, 0))
-    columns = np.asarray(to_host(covariates), float).reshape(len(covariates), -1)
+    columns = np.asarray(to_host(covariates), float)
+    columns = columns[:, None] if columns.ndim == 1 else columns
     if len(columns) != subjects or not np.isfinite(columns).all():
         raise InputError(f"covariates need a row of numbers for each of the {subjects} subjects.")
     varying = columns[:, np.ptp(columns, axis=0) > 0]
@@ -162,6 +167,8 @@ def _tested(
     complete = np.isfinite(values).all(axis=0)
     t = np.full(values.shape[1], np.nan)
     t[complete] = contrast.t(values[:, complete])
+    if np.isnan(t).all():
+        return t, t.copy()
     residuals = contrast.without_nuisance(values[:, np.isfinite(t)])
     sizes = np.abs(t) if two_sided else t
     p = [corrected_p(sizes, contrast.maxima(residuals, one, two_sided)) for one in schemes]

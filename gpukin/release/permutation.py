@@ -12,6 +12,7 @@ from gpukin.core.errors import InputError
 _ARRANGEMENTS_AT_ONCE = 64
 _VOXELS_AT_ONCE = 512  # with the arrangements, a block that stays in the processor's cache
 _ROUNDING = 1e-12  # of the sum of squares: a smaller variance is none
+_LEAST_VARIANCE = 1e-6  # of the other group's: it keeps a constant group's weight finite
 _TIE = 1e-9  # statistics that differ by this share are equal but for rounding
 _FEWEST_DEGREES = 0.999  # of freedom for a group's variance: 1, but for rounding
 
@@ -63,7 +64,8 @@ class Contrast:
     def __init__(self, tested: Array, nuisance: Array, groups: Array) -> None:
         left, sizes, _ = np.linalg.svd(nuisance, full_matrices=False)
         self._nuisance = left[:, sizes**2 > _ROUNDING * len(tested)]
-        own = self.without_nuisance(tested)
+        self._groups = groups
+        own = tested - self._nuisance @ (self._nuisance.T @ tested)
         if own @ own <= _ROUNDING * len(tested):
             raise InputError("the covariates tell the groups apart. Leave out those that do.")
         self._basis = np.column_stack([own / np.linalg.norm(own), self._nuisance])
@@ -77,7 +79,7 @@ class Contrast:
                 "variance with these covariates. Use fewer covariates, or more subjects."
             )
         self._shares = (np.bincount(groups, self._basis[:, 0] ** 2) / degrees)[groups]
-        self._one_variance = len(degrees) == 1
+        self._degrees = degrees
 
         # With Q the basis and W those shares, that sum is y'Wy - b'Cy, where b = Q'y and
         # C = 2 Q'W - Q'WQ Q'. So no residual has to be formed.
@@ -85,13 +87,23 @@ class Contrast:
         self._cross = 2 * weighted - self._basis @ (self._basis.T @ weighted)
 
     def without_nuisance(self, values: Array) -> Array:
-        """The residuals of the model in which the tested column has no effect."""
-        return np.asarray(values - self._nuisance @ (self._nuisance.T @ values))
+        """The residuals of the model in which the tested column has no effect.
+
+        That model is fitted with weights that follow each group's variance over all voxels.
+        Otherwise a small, noisy group would pull the fit, and its residuals would be too small.
+        """
+        squares = np.bincount(self._groups, np.sum(self._residuals(values) ** 2, axis=1))
+        variances = squares / self._degrees
+        weights = (1 / np.sqrt(variances + _LEAST_VARIANCE * variances.max()))[self._groups]
+        fit = np.linalg.pinv(weights[:, None] * self._nuisance) * weights
+        return np.asarray(values - self._nuisance @ (fit @ values))
+
+    def _residuals(self, values: Array) -> Array:
+        return np.asarray(values - self._basis @ (self._basis.T @ values))
 
     def t(self, values: Array) -> Array:
         """The t of each column of (subjects, voxels). It is NaN where there is no variance."""
-        residuals = values - self._basis @ (self._basis.T @ values)
-        variance = self._shares @ residuals**2
+        variance = self._shares @ self._residuals(values) ** 2
         variance[variance <= _ROUNDING * self._shares @ values**2] = np.nan
         return np.asarray(self._basis[:, 0] @ values / np.sqrt(variance))
 
@@ -109,7 +121,7 @@ class Contrast:
     def _rearranged_t(self, values: Array, places: Array, signs: Array) -> Array:
         """The t of (arrangements, voxels). The design is rearranged, as it is the smaller."""
         coefficients = (self._basis.T[:, places] * signs) @ values
-        if self._one_variance:
+        if len(self._degrees) == 1:
             total = self._shares @ values**2
             crossed = self._shares[0] * coefficients
         else:

@@ -244,6 +244,7 @@ def test_a_slowly_binding_striatum_is_no_gland(k2, k4, bpnd, others):
 
 def voxels_tested(maps, column):
     table = {"participant_id": list(range(len(maps))), column: list(map(image, maps))}
+    table["group"] = ["a", "b"] * (len(maps) // 2)
     result = group_statistics(table, permutations=100)
     return result.findings.mask.reshape(maps[0].shape, order="F")
 

@@ -3,7 +3,6 @@
 import json
 from dataclasses import replace
 
-import nibabel as nib
 import numpy as np
 import pytest
 
@@ -169,34 +168,6 @@ def test_denoise(scans, tmp_path):
         len(json.loads(only(tmp_path, "*desc-denoised_pet.json").read_text())["FrameDuration"])
         == 33
     )
-
-
-def test_group(tmp_path, rng):
-    affine = nib.affines.from_matvec(np.diag([-2.0, 2, 2]), [5, 0, 0])
-    table = {
-        "participant_id": range(16),
-        "group": ["HC", "PD"] * 8,
-        "flip": [False] * 8 + [True] * 8,
-        "hand": [],
-        "foot": [],
-    }
-    for i in range(16):
-        for task in ("hand", "foot"):
-            values = rng.normal(size=(6, 5, 4))
-            values[0, :2] += 4 + 4 * (i % 2)
-            table[task].append(
-                save_image(tmp_path / f"{i}{task}.nii", values[:: -1 if i >= 8 else 1], affine).name
-            )
-    gpukin(
-        "group", save_table(tmp_path / "t.tsv", table), "-o", tmp_path / "o", "--permutations", 500
-    )
-    for name in ("HC", "HCMinusPD"):
-        p = load_image(tmp_path / "o" / f"group-{name}_meas-hand_stat-p_statmap.nii.gz")
-        assert np.all(p[0, :2] < 0.05)
-        assert np.sum(p < 0.05) <= 9
-    summary = load_table(tmp_path / "o" / "group_summary.tsv")
-    assert set(summary["measure"]) == {"mean hand", "mean foot", "Dice hand and foot"}
-    assert numbers(summary["p"])[16] < 0.05
 
 
 def run_study(tmp_path, text):

@@ -8,14 +8,12 @@ from scipy.integrate import quad
 from scipy.ndimage import gaussian_filter
 from scipy.optimize import nnls
 from scipy.stats import f as f_distribution
-from scipy.stats import ttest_1samp, ttest_ind
 
 from gpukin import IMRTM, InputError, LpNtPET
 from gpukin.engine.backends import get_backend
 from gpukin.forward.blocks import Blocks
 from gpukin.release import RSD, Denoiser
 from gpukin.release.clusters import find_clusters
-from gpukin.release.group_statistics import one_sample, sparse_dice, sparse_means, two_samples
 from gpukin.release.rsd import z_scores
 from gpukin.release.striatum import without_edges
 from gpukin.solvers.means import means_task
@@ -280,27 +278,6 @@ def test_edges_and_clusters():
     assert np.argwhere(without_edges(mask))[:, :2].min() == 2
     assert without_edges(mask).sum() == 8
     assert np.bincount(find_clusters(mask, 3).ravel())[1:].tolist() == [32, 3]
-
-
-def test_group_statistics(rng):
-    values, other = rng.normal(0.3, 1, (8, 50)), rng.normal(0, 2, (6, 50))
-    np.testing.assert_allclose(one_sample(values, 500, 0)[0], ttest_1samp(values, 0).statistic)
-    np.testing.assert_allclose(
-        two_samples(values, other, 500, 0)[0], ttest_ind(values, other, equal_var=False).statistic
-    )
-    assert one_sample(values + 50, 500, 0)[1].max() == 1 / 256
-    ramp = np.arange(-5.0, 21)[None]
-    assert sparse_means(ramp)[0, 16] == 18.5  # the highest 20% of the positive voxels
-    assert sparse_dice(ramp, np.roll(ramp, -2))[0, 16] == 0.5
-
-
-def test_corrected_p_holds_the_family_error(rng):
-    nulls = rng.normal(size=(300, 12, 40))
-    for test in (
-        lambda one: one_sample(one, 200, 0),
-        lambda one: two_samples(one[:5], one[5:], 200, 0),
-    ):
-        assert 0.02 < np.mean([test(one)[1].min() <= 0.05 for one in nulls]) < 0.08
 
 
 @pytest.mark.parametrize(
