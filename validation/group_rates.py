@@ -73,8 +73,9 @@ class Study:
         return PERMUTATIONS, int(self.random.integers(2**32))
 
     def _covariates(self, count: int) -> Array:
-        """An age, and two sites."""
-        return np.column_stack([self.random.normal(size=count), np.arange(count) % 2])
+        """An age, and with more than six subjects also two sites."""
+        both = np.column_stack([self.random.normal(size=count), np.arange(count) % 2])
+        return both if count > 6 else both[:, :1]
 
     def against_zero(self, count: int) -> Array:
         return one_sample(self._subjects(count)[0], *self._settings())[1]

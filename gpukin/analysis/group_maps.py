@@ -71,7 +71,7 @@ class GroupFindings:
     def summary(self) -> list[str]:
         lines = [
             f"{group}, {column}: {np.sum(test.maps['p'] < ALPHA):,} of {self.mask.sum():,} voxels "
-            f"have a corrected p under {ALPHA}, against {test.against}."
+            f"have a corrected p under {ALPHA}{test.baseline}."
             for (group, column), test in self.tests.items()
         ]
         return lines + self.about_covariates()
@@ -79,9 +79,7 @@ class GroupFindings:
     def about_covariates(self) -> list[str]:
         """A sentence that says how each covariate was read, if there are any."""
         terms = [
-            f"{term.name} ({len(term.levels)} categories)"
-            if term.levels
-            else f"{term.name} (linear)"
+            f"{term.name} ({', '.join(term.levels)})" if term.levels else f"{term.name} (linear)"
             for term in self.covariates.terms
         ]
         return [f"The tests allow for {', '.join(terms)}."] if terms else []
@@ -129,7 +127,7 @@ def analyse_groups(subjects: Subjects, plan: GroupPlan, stage: Stage = quietly) 
     def summarise(curves: dict[str, Array]) -> Curves:
         return summarised(curves, members, design, plan.permutations, plan.seed)
 
-    notes += tests.notes + _small_groups(members)
+    notes += tests.notes + _small_groups(members, design)
     if stacks.filled:
         notes.append(
             f"{stacks.filled:,} voxels are not tested: some maps fill them with 0, outside a "
@@ -159,10 +157,14 @@ def _labels(names: list[str], differences: Sequence[tuple[str, ...]]) -> dict[st
     return {name: labels[text] for name, text in spelt.items()}
 
 
-def _small_groups(members: dict[str, Array]) -> list[str]:
-    """The smallest p of a group's own test is 1 over the number of its sign flips."""
-    return [
-        f"Group {name} has {own.sum()} subjects, so its own p cannot be under {ALPHA}."
-        for name, own in members.items()
-        if 0.5 ** own.sum() >= ALPHA
-    ]
+def _small_groups(members: dict[str, Array], design: Array) -> list[str]:
+    """A group's smallest p is 1 over the number of its sign flips, which each covariate halves."""
+    notes = []
+    for name, own in members.items():
+        columns = np.linalg.matrix_rank(np.column_stack([np.ones(own.sum()), design[own]])) - 1
+        if 0.5 ** (own.sum() - columns) >= ALPHA:
+            beside = " beside the covariates" if columns else ""
+            notes.append(
+                f"Group {name} has too few subjects{beside} for its own p to reach {ALPHA}."
+            )
+    return notes

@@ -24,6 +24,11 @@ class Outcome:
     against: str = ""
     """What the test was against, in words."""
 
+    @property
+    def baseline(self) -> str:
+        """A clause for a sentence about the test, unless that was against 0."""
+        return "" if self.against == "0" else f", against {self.against}"
+
 
 @dataclass
 class Tests:

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array, to_host
 from gpukin.core.errors import InputError
-from gpukin.release.permutation import Arrangements, Contrast, corrected_p
+from gpukin.release.permutation import Arrangements, Contrast, corrected_p, independent_residuals
 
 SPARSITY = np.round(np.arange(0, 1, 0.05), 2)
 """Shares of the lowest positive voxels to remove."""
@@ -31,8 +31,9 @@ def one_sample(
     seed : int
         The seed of the random flips.
     covariates : ndarray, shape (subjects, columns), optional
-        Numbers whose linear effects are allowed for, by Freedman and Lane's method. The mean is
-        then that of a subject with the average covariates.
+        Numbers whose linear effects are allowed for. The mean is then that of a subject with the
+        average covariates. p is the larger of Freedman and Lane's, which allows for subjects'
+        unequal noise, and Huh and Jhun's, which allows for there being few subjects.
 
     Returns
     -------
@@ -46,9 +47,21 @@ def one_sample(
     primer with examples. Hum Brain Mapp.
     """
     values = np.asarray(to_host(values), float)
-    count = len(values)
-    contrast = Contrast(np.ones(count), _standardised(covariates, count), np.zeros(count, int))
-    flips = Arrangements.flips(count, permutations, seed)
+    covariates, ones = _standardised(covariates, len(values)), np.ones(len(values))
+    t, p = _flipped(values, ones, covariates, permutations, seed)
+    if not covariates.size:
+        return t, p
+    rotation = independent_residuals(covariates)
+    nothing = np.empty((len(rotation), 0))
+    _, rotated_p = _flipped(rotation @ values, rotation @ ones, nothing, permutations, seed)
+    return t, np.maximum(p, rotated_p)
+
+
+def _flipped(
+    values: Array, tested: Array, nuisance: Array, permutations: int, seed: int
+) -> tuple[Array, Array]:
+    contrast = Contrast(tested, nuisance, np.zeros(len(values), int))
+    flips = Arrangements.flips(len(values), permutations, seed)
     return _tested(contrast, values, [flips], two_sided=False)
 
 

@@ -12,7 +12,7 @@ from gpukin.core.errors import InputError
 _ARRANGEMENTS_AT_ONCE = 64
 _VOXELS_AT_ONCE = 512  # with the arrangements, a block that stays in the processor's cache
 _ROUNDING = 1e-12  # of the sum of squares: a smaller variance is none
-_LEAST_VARIANCE = 1e-6  # of the other group's: it keeps a constant group's weight finite
+_POOLED_DEGREES = 1e-3  # of freedom that the pooled variance lends, so that every weight is finite
 _TIE = 1e-9  # statistics that differ by this share are equal but for rounding
 _FEWEST_DEGREES = 0.999  # of freedom for a group's variance: 1, but for rounding
 
@@ -62,8 +62,7 @@ class Contrast:
     """
 
     def __init__(self, tested: Array, nuisance: Array, groups: Array) -> None:
-        left, sizes, _ = np.linalg.svd(nuisance, full_matrices=False)
-        self._nuisance = left[:, sizes**2 > _ROUNDING * len(tested)]
+        self._nuisance = _orthonormal(nuisance)
         self._groups = groups
         own = tested - self._nuisance @ (self._nuisance.T @ tested)
         if own @ own <= _ROUNDING * len(tested):
@@ -72,14 +71,15 @@ class Contrast:
 
         # A group's variance is its residual sum of squares over its degrees of freedom. So the
         # variance of the first coefficient in this basis is a weighted sum of squared residuals.
-        degrees = np.bincount(groups, 1 - np.sum(self._basis**2, axis=1))
+        self._degrees = 1 - np.sum(self._basis**2, axis=1)
+        degrees = np.bincount(groups, self._degrees)
         if degrees.min() < _FEWEST_DEGREES:
             raise InputError(
-                f"{np.sum(groups == degrees.argmin())} subjects are too few to estimate a "
-                "variance with these covariates. Use fewer covariates, or more subjects."
+                "a group has too few subjects to estimate its variance beside the covariates. Use "
+                "fewer covariates, or more subjects."
             )
         self._shares = (np.bincount(groups, self._basis[:, 0] ** 2) / degrees)[groups]
-        self._degrees = degrees
+        self._one_group = len(degrees) == 1
 
         # With Q the basis and W those shares, that sum is y'Wy - b'Cy, where b = Q'y and
         # C = 2 Q'W - Q'WQ Q'. So no residual has to be formed.
@@ -89,12 +89,16 @@ class Contrast:
     def without_nuisance(self, values: Array) -> Array:
         """The residuals of the model in which the tested column has no effect.
 
-        That model is fitted with weights that follow each group's variance over all voxels.
-        Otherwise a small, noisy group would pull the fit, and its residuals would be too small.
+        That model is fitted with weights that follow the variance over all voxels: each group's,
+        or with one group each subject's. Otherwise noisy subjects would pull the fit, and their
+        noise would pass into the residuals of the others.
         """
-        squares = np.bincount(self._groups, np.sum(self._residuals(values) ** 2, axis=1))
-        variances = squares / self._degrees
-        weights = (1 / np.sqrt(variances + _LEAST_VARIANCE * variances.max()))[self._groups]
+        strata = np.arange(len(values)) if self._one_group else self._groups
+        squares = np.bincount(strata, np.sum(self._residuals(values) ** 2, axis=1))
+        degrees = np.bincount(strata, self._degrees)
+        pooled = squares.sum() / degrees.sum()
+        variances = (squares + _POOLED_DEGREES * pooled) / (degrees + _POOLED_DEGREES)
+        weights = 1 / np.sqrt(variances[strata])
         fit = np.linalg.pinv(weights[:, None] * self._nuisance) * weights
         return np.asarray(values - self._nuisance @ (fit @ values))
 
@@ -121,7 +125,7 @@ class Contrast:
     def _rearranged_t(self, values: Array, places: Array, signs: Array) -> Array:
         """The t of (arrangements, voxels). The design is rearranged, as it is the smaller."""
         coefficients = (self._basis.T[:, places] * signs) @ values
-        if len(self._degrees) == 1:
+        if self._one_group:
             total = self._shares @ values**2
             crossed = self._shares[0] * coefficients
         else:
@@ -130,6 +134,27 @@ class Contrast:
         variance = total - np.einsum("kav,kav->av", coefficients, crossed)
         variance[variance <= _ROUNDING * total] = np.nan
         return np.asarray(coefficients[0] / np.sqrt(variance, out=variance))
+
+
+def independent_residuals(nuisance: Array) -> Array:
+    """The matrix that turns subjects' values into residuals that are uncorrelated.
+
+    Ordinary residuals are correlated, so flipping their signs finds too much when covariates are
+    many. These are Theil's: one fewer for each column, and each as near to a subject's own as can
+    be.
+    """
+    from scipy.linalg import polar, qr
+
+    basis = _orthonormal(nuisance)
+    subjects, rank = basis.shape
+    kept = np.sort(qr(basis.T, mode="r", pivoting=True)[1][rank:])
+    ordinary = np.eye(subjects) - basis @ basis.T
+    return np.asarray(polar(ordinary[kept])[0])
+
+
+def _orthonormal(columns: Array) -> Array:
+    left, sizes, _ = np.linalg.svd(columns, full_matrices=False)
+    return np.asarray(left[:, sizes**2 > _ROUNDING * len(columns)])
 
 
 def corrected_p(sizes: Array, maxima: Array) -> Array:

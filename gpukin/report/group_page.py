@@ -33,9 +33,7 @@ def _t_maps(found: GroupFindings) -> Section:
             if passed.size
             else "no voxel passes"
         )
-        caption = (
-            f"{group}, {column}, against {test.against}. At a corrected p of {ALPHA}, {verdict}."
-        )
+        caption = f"{group}, {column}{test.baseline}. At a corrected p of {ALPHA}, {verdict}."
         slicer = Slicer(found.grid, found.mask, t)
         section.pictures.append(slicer.picture(t, "T", caption, "RdBu_r"))
     return section

@@ -158,7 +158,7 @@ def test_a_covariate_takes_out_a_confounder(rng):
     assert np.mean(volume(analysed(columns), "a - b", "beta", "p") < 0.05) > 0.9
     adjusted = analysed(columns, covariates="age,site")
     assert not np.any(volume(adjusted, "a - b", "beta", "p") < 0.05)
-    assert adjusted.summary()[-1] == "The tests allow for Age (linear), site (3 categories)."
+    assert adjusted.summary()[-1] == "The tests allow for Age (linear), site (1, 2, 3)."
     assert np.all(adjusted.table()["p"] > 0.05)
 
 

@@ -121,6 +121,17 @@ def test_a_small_noisy_group_holds_the_family_error(rng):
     assert family_error(study, 300) < 0.08  # two standard errors over 5%
 
 
+@pytest.mark.parametrize(("others", "noisier"), [(5, 1), (1, 3)])
+def test_covariates_hold_the_family_error(others, noisier, rng):
+    site = np.arange(12)[:, None] % 2
+
+    def study():
+        values = rng.normal(5 * (site - 0.5), noisier**site, (12, 150))
+        return one_sample(values, 64, 0, np.hstack([site, rng.normal(size=(12, others))]))[1]
+
+    assert family_error(study, 400) < 0.07  # two standard errors over 5%
+
+
 def test_a_true_difference_in_gamma_is_found(rng):
     values = rng.normal(size=(24, 200))
     values[12:, :5] += 4
