@@ -284,12 +284,13 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
         if (!pinned) solution.bounded = solution.bounded | (magnitude(point.position[k]) >= 1.f);
     }
     if constexpr (LINEARISE && MEMBERS == 2) {
+        const real position[2] = {PINNED ? splat(-1.f) : point.position[0], point.position[1]};
         real polynomials[TERMS], tangents[2][TANGENT];
         UNROLL for (int k = 0; k < 2; ++k) {
-            chebyshev(point.position[k], polynomials);
+            chebyshev(position[k], polynomials);
             project(design.tangents, polynomials, tangents[k]);
         }
-        linearise_pair(family, design.idle, point.position, tangents, PINNED, solution);
+        linearise_pair(family, design.idle, position, tangents, PINNED, solution);
     } else if constexpr (LINEARISE) {
         const real position = point.position[1];
         linearise_term(family, 0, member_at(family, position), trend_at(family, position), position, solution);

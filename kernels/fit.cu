@@ -13,7 +13,8 @@ struct alignas(16) Shared {
 KERNEL fit(index_t count, const float* __restrict__ curves, index_t curves_row,
            index_t curves_item, TABLES(Shared) shared, TABLES(Design) design,
            const Design* __restrict__ gathered, float* __restrict__ results, index_t results_row,
-           unsigned char* __restrict__ status, unsigned char* __restrict__ marks, index_t marks_row) {
+           unsigned char* __restrict__ status, unsigned char* __restrict__ marks,
+           index_t marks_row) {
     FOR_EACH_ITEM(item, count) {
         real curve[FRAMES];
         load(curve, curves + item * curves_item, curves_row, curves_item, count - item);
@@ -39,14 +40,16 @@ KERNEL fit(index_t count, const float* __restrict__ curves, index_t curves_row,
             UNROLL for (int k = 0; k < JUDGED; ++k) {
                 if (place_of_judged(k) == j) determined[k] = determined[k] & !undefined;
             }
-            store(results + j * results_row + item, select(undefined, not_a_number(), values[j]), count - item);
+            const real value = select(undefined, not_a_number(), values[j]);
+            store(results + j * results_row + item, value, count - item);
         }
-        UNROLL for (int first = 1; first < JUDGED; first += 8) {
+        UNROLL for (int byte = 0; byte < MARK_BYTES; ++byte) {
             real bits = splat(0.f);
             UNROLL for (int bit = 0; bit < 8; ++bit) {
-                if (first + bit < JUDGED) bits += select(determined[first + bit], splat(0.f), splat(1 << bit));
+                const int k = 1 + 8 * byte + bit;
+                if (k < JUDGED) bits += select(determined[k], splat(0.f), splat(1 << bit));
             }
-            store(marks + first / 8 * marks_row + item, bits, count - item);
+            store(marks + byte * marks_row + item, bits, count - item);
         }
         const mask doubtful = !determined[0] & (solution.status == float(OK));
         flag(solution, doubtful, ILL_CONDITIONED);

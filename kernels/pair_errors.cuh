@@ -6,6 +6,8 @@
 // A tangent is a unit member's first KEPT coordinates, their derivatives by position, the log of
 // its length and its fixed component, and the derivatives of those two.
 constexpr int KEPT = (TANGENT - 4) / 2;
+constexpr float LEAST_SQUARES = 1e-9f;  // keeps a column that depends on the others from dividing by 0
+constexpr float CLOSE = 0.2f;           // in position: two members this near act as one
 
 struct alignas(16) Idle {
     float idle_tangent[TANGENT];
@@ -19,6 +21,7 @@ template <class OfPair>
 DEVICE void linearise_pair(const Family& family, const Idle& tables, const real (&position)[2],
                            real (&tangents)[2][TANGENT], bool pinned, OfPair& solution) {
     real columns[4][KEPT];
+    mask close = magnitude(position[1] - position[0]) < CLOSE;
     UNROLL for (int k = 0; k < 2; ++k) {
         const bool held = pinned && k == 0;
         const real amplitude = solution.coefficient[1 + 2 * k];
@@ -32,6 +35,7 @@ DEVICE void linearise_pair(const Family& family, const Idle& tables, const real 
         const Member member{{}, exponential(-scales[0]), scales[1]};
         linearise_term(family, k, member, Trend{scales[2], scales[3]}, position[k], solution);
         const mask still = held ? all_lanes() : idle;
+        close = close & !still;
         keep(solution.direction[2 * k + 1], still, Direction{});
         UNROLL for (int j = 0; j < KEPT; ++j) {
             columns[2 * k][j] = tangent[j];
@@ -48,4 +52,10 @@ DEVICE void linearise_pair(const Family& family, const Idle& tables, const real 
         }
         own.gain = 1.f / (dot(columns[ORDER[k]], columns[ORDER[k]]) + LEAST_SQUARES);
     }
+    // No curve tells how two close members share their term, and a straight line would carry that
+    // far past where an amplitude turns negative. So the last rate is uncertain by about their gap.
+    Direction& last = solution.direction[1];
+    const real gap = (solution.coefficient[4] - solution.coefficient[2]) / last.step[2];
+    last.gain = select(close, splat(0.f), last.gain);
+    last.least = select(close, larger(last.least, BEYOND * gap * gap), last.least);
 }

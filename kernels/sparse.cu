@@ -114,19 +114,12 @@ DEVICE real misfit(const float (*columns)[RANK], const Active& set, const real (
     return dot(fit, fit);
 }
 
-// The errors of the two sums, as those of least squares on the active columns. The slowest of them
-// is joined by its neighbour, since the rate that it stands for is uncertain too.
+// The errors of the two sums, as those of least squares on the active columns.
 DEVICE void linearise(const Design& gathered, const Active& set, Solution& solution) {
-    real first = splat(UNUSED);
-    UNROLL for (int k = 0; k < ACTIVE; ++k) first = smaller(first, set.column[k]);
-    mask wanted = (first > 0.f) & (first != UNUSED);
     real q[ACTIVE][RANK], sums[ACTIVE][3], inverse_square[ACTIVE];
     UNROLL_ROWS(ACTIVE) for (int k = 0; k < ACTIVE; ++k) {
-        const mask here = wanted & (set.column[k] == UNUSED);
-        const real column = select(here, first - 1.f, set.column[k]);
-        wanted = wanted & !here;
-        gather(q[k], gathered.columns[FOLDS - 1], column);
-        gather(sums[k], gathered.sums, column);
+        gather(q[k], gathered.columns[FOLDS - 1], set.column[k]);
+        gather(sums[k], gathered.sums, set.column[k]);
         UNROLL_ROWS(ACTIVE) for (int i = 0; i < k; ++i) {
             subtract(sums[k], remove_part(q[k], q[i], inverse_square[i]), sums[i]);
         }

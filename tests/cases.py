@@ -125,6 +125,7 @@ def assert_fits_agree(fit, twin, frames=33):
     assert ok.sum() >= 30
     assert np.mean(fit.status == twin.status) >= 0.99
     for name in twin:
+        assert np.mean(fit.undetermined[name] == twin.undetermined[name]) >= 0.99
         if name == "AIC":  # a logarithm: this is the rule for the residual sum itself
             assert np.mean(np.abs(fit[name] - twin[name])[ok] < 1e-3 * frames) >= 0.99
         else:

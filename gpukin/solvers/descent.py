@@ -14,7 +14,7 @@ from gpukin.core.arrays import Array
 from gpukin.core.status import Status
 from gpukin.solvers.family import Family, FamilySolver
 from gpukin.solvers.pair import Grid
-from gpukin.solvers.pair_errors import LEAST_SQUARES, Tangents
+from gpukin.solvers.pair_errors import Tangents
 from gpukin.solvers.solver import Solution, resolved
 
 _POINTS = 24  # in the grid from which a search starts
@@ -106,7 +106,6 @@ class Descent(FamilySolver):
         }
         self.switches = {
             **self.switches,
-            "LEAST_SQUARES": LEAST_SQUARES,
             "MEMBERS": members,
             "FIXED": family.has_fixed,
             "PINNED": pinned,

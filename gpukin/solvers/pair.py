@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import Array
 from gpukin.solvers.family import Family, FamilySolver, Reduced, at_bound
-from gpukin.solvers.pair_errors import LEAST_SQUARES, Tangents
+from gpukin.solvers.pair_errors import Tangents
 from gpukin.solvers.solver import Solution, resolved, squares
 
 MAX_POINTS = 48
@@ -98,7 +98,7 @@ class Pair(FamilySolver):
         self._tangents = Tangents(family)
         self.tables = family.tables() | self._grid.tables | self._tangents.tables
         self.tables |= {"tangents": self._tangents.at(self._grid.positions)}
-        self.switches = {**self.switches, "FIXED": False, "LEAST_SQUARES": LEAST_SQUARES}
+        self.switches = {**self.switches, "FIXED": False}
 
     def solve(self, curves: Array) -> Solution:
         reduced = self.family.reduce(curves)

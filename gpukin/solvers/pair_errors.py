@@ -6,13 +6,15 @@ from numpy.typing import ArrayLike
 
 from gpukin.core.arrays import Array
 from gpukin.solvers.family import Family
-from gpukin.solvers.solver import Directions, dots, squares
+from gpukin.solvers.solver import BEYOND_BOUND, Directions, dots, squares
 
-LEAST_SQUARES = 1e-9
-"""Added to a unit column's squared length, so that one which depends on others divides by no 0."""
+# As in the kernel, which says what each is for.
+_LEAST_SQUARES = 1e-9
+_CLOSE = 0.2
+_ORDER = (0, 2, 3, 1)
+
 _KEPT = 6  # of a member's coordinates: the others hardly narrow an error
 _IDLE_RATE = 0.5  # as a share of the rates' shift: a slow rate that the curve can just show
-_ORDER = (0, 2, 3, 1)  # as in the kernel
 
 
 class Tangents:
@@ -40,7 +42,7 @@ class Tangents:
         """The kernel's `linearise_pair`, which also moves an idle term's rate in `coefficient`."""
         held = np.array([[self._pinned], [False]])
         idle = ~(coefficient[1::2] > 0) & ~held
-        position = np.where(idle, self._idle, position)
+        position = np.where(idle, self._idle, np.where(held, -1, position))
         coefficient[2::2][idle] = self._family.rates.at(self._idle)
         directions = self._family.linearise_terms(position, coefficient)
         step, gain = directions.step, directions.gain
@@ -56,5 +58,10 @@ class Tangents:
                 part = dots(columns[earlier], columns[own]) * gain[earlier]
                 columns[own] -= part * columns[earlier]
                 step[:, own] -= part * step[:, earlier]
-            gain[own] = 1 / (squares(columns[own]) + LEAST_SQUARES)
+            gain[own] = 1 / (squares(columns[own]) + _LEAST_SQUARES)
+
+        close = (np.abs(position[1] - position[0]) < _CLOSE) & ~(idle | held).any(axis=0)
+        apart = BEYOND_BOUND * (coefficient[4] - coefficient[2]) / step[2, 1]
+        gain[1, close] = 0
+        directions.least[1, close] = np.maximum(directions.least[1], apart**2)[close]
         return directions

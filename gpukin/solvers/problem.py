@@ -54,12 +54,13 @@ class Problem:
             "SIGNAL_SHARE": _SIGNAL_SHARE,
             "LARGEST": _LARGEST,
             "OFFSET": bool(self.offset.any()),
+            "MARK_BYTES": self._mark_bytes,
             "LINEARISE": "DIRECTIONS" in self.solver.switches,
         }
         outputs = [
             Output((len(self.formulas.names),)),
             Output(dtype=np.uint8),
-            Output((math.ceil((len(self.scales) - 1) / 8),), np.uint8),
+            Output((self._mark_bytes,), np.uint8),
         ]
         entry = judgement.source() + kernel_text("judgement.cuh", "fit.cu")
         kernel, shared = self.assemble(entry, tables, switches)
@@ -88,6 +89,11 @@ class Problem:
         return Kernel.assemble(text, constants), [shared, design]
 
     @property
+    def _mark_bytes(self) -> int:
+        """At least one, since a kernel's array cannot be empty."""
+        return max(math.ceil((len(self.scales) - 1) / 8), 1)
+
+    @property
     def _weight(self) -> Array:
         root = np.sqrt(self.solver.weights)
         return np.asarray(root / root.sum())
@@ -107,5 +113,7 @@ class Problem:
         solution.flag(doubtful & solution.bounded, Status.AT_BOUND)
         solution.flag(empty, Status.NO_SIGNAL)
         solution.flag(broken, Status.NOT_FINITE)
-        marks = np.packbits(undetermined[1:], axis=0, bitorder="little")
+        bits = np.zeros((8 * self._mark_bytes, curves.shape[1]), bool)
+        bits[: len(undetermined) - 1] = undetermined[1:]
+        marks = np.packbits(bits, axis=0, bitorder="little")
         return [np.where(undefined, np.nan, values), solution.status, marks]

@@ -118,12 +118,8 @@ class Sparse(Solver):
 
     def _directions(self, active: Array, coefficient: Array) -> Directions:
         """The kernel's `linearise`, for the `active` columns of shape (curves, places)."""
-        unused = len(self._sums) - 1
-        first = active.min(axis=1)
-        neighbour = np.where((first > 0) & (first != unused), first - 1, unused)
-        chosen = np.column_stack([active, neighbour])
-        columns, sums = self._columns[-1][chosen], self._sums[chosen, :2]
-        gram = columns @ columns.mT + _RIDGE * np.eye(chosen.shape[1])
+        columns, sums = self._columns[-1][active], self._sums[active, :2]
+        gram = columns @ columns.mT + _RIDGE * np.eye(_ACTIVE)
         directions = Directions.zeros(coefficient, 2)
         directions.step[[0, 1], [0, 1]] = 1
         directions.gain[:] = np.sum(sums * np.linalg.solve(gram, sums), axis=1).T

@@ -124,7 +124,7 @@ def test_bad_voxels(study, rng):
     assert [
         Status(code).label for code in load_image(only(study.out, "*dseg.nii.gz"))[3, 1:5, 1]
     ] == [*("no-signal", "not-finite", "ill-conditioned", "no-signal")]
-    assert "120 voxels: 76 ok, 2 no-signal, 1 not-finite, 41 ill-conditioned\n" in study.said
+    assert "120 voxels: 76 ok, 2 no-signal, 1 not-finite, 41 ill-conditioned;" in study.said
     bpnd[3, 1:5, 1] = expected[3, 1:5, 1]
     np.testing.assert_array_equal(bpnd, expected)
 

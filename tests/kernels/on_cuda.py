@@ -198,7 +198,12 @@ def test_streamed_chunks_equal_one_resident_launch(order, monkeypatch):
 def test_cupy_in_gives_cupy_out(backend):
     model, tacs = cases.model("mrtm2"), cases.curves("mrtm2", 24).reshape(2, 3, 4, -1)
     fit = model.fit(cupy.asarray(tacs, float), backend)
-    for array in (fit["BPND"], fit.status, model.predict(fit)):
+    for array in (
+        fit["BPND"],
+        fit.status,
+        model.predict(fit),
+        *fit.select(1).undetermined.values(),
+    ):
         assert isinstance(array, cupy.ndarray)
     cases.assert_close(fit["BPND"].get(), model.fit(tacs, "numpy")["BPND"])
     assert model.predict(fit).shape == tacs.shape

@@ -44,6 +44,8 @@ def test_order_layout_chunks_and_threads_change_no_bit(name, compiled, rng, monk
             fit = model.fit(layout, compiled)
             for key in fit:
                 np.testing.assert_array_equal(fit[key], expected[key][index])
+                marks = fit.undetermined[key], expected.undetermined[key][index]
+                np.testing.assert_array_equal(*marks)
             np.testing.assert_array_equal(fit.status, expected.status[index])
 
 
@@ -59,6 +61,7 @@ def test_bad_voxels_get_a_status_and_leave_their_neighbours_alone(name, backend,
     ]
     for key in fit:
         assert np.isnan(fit[key][bad]).all()
+        assert fit.undetermined[key][bad].all()
         np.testing.assert_allclose(np.delete(fit[key], bad), np.delete(expected[key], bad), 1e-7)
     assert np.isnan(model.predict(fit)[bad][:, model.weights > 0]).all()
 

@@ -105,10 +105,10 @@ def test_estimates_at_a_bound_say_so(backend):
         ("2tcni", trapped),
         ("1tcni", truth.measured(FRAMES, 0.1, 0.001)),
         ("1tc", truth.measured(FRAMES, 0.1, 0)),
-        ("1tc vb", plain - 0.02 * WHOLE),
     ):
         assert cases.model(name).fit(tac, backend).status == Status.AT_BOUND, name
-    assert cases.model("1tc vb").fit(plain - 0.02 * WHOLE, backend)["VB"] == 0
+    fit = cases.model("1tc vb").fit(plain - 0.02 * WHOLE, backend)
+    assert (fit["VB"], fit.undetermined["VB"], fit.status) == (0, True, Status.OK)
 
 
 def test_a_search_that_is_cut_short_says_so(backend, monkeypatch):

@@ -42,7 +42,7 @@ def share_within(tolerance, got, expected):
 
 def compressed_curves(family, coefficients):
     """`Family.curves` as the kernel computes it: from the truncated span and series."""
-    tables = family.tables(freedom=1)
+    tables = family.tables()
     basis = np.hstack([tables["leading"], tables["minor"]])
     coordinates = np.zeros((basis.shape[1], coefficients.shape[1]))
     if family.has_fixed:

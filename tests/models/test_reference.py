@@ -94,9 +94,9 @@ def test_suvr_is_a_ratio_of_time_averages(backend):
 
 
 def test_the_reference_itself(backend):
-    for name in ("mrtm", "srtm"):
-        assert cases.model(name).fit(REFERENCE, backend).status == Status.ILL_CONDITIONED
-    for name in ("mrtm2", "srtm2", "logan-ref"):
+    assert cases.model("mrtm").fit(REFERENCE, backend).status == Status.ILL_CONDITIONED
+    assert cases.model("srtm").fit(REFERENCE, backend).undetermined["k2prime"]
+    for name in ("srtm", "mrtm2", "srtm2", "logan-ref"):
         fit = cases.model(name).fit(REFERENCE, backend)
         assert fit.status == Status.OK
         assert abs(fit["BPND"]) < 1e-4
