@@ -21,6 +21,10 @@ TRACERS = {  # the ranges of K1, k2, k3 and k4
     "fast trapping": [(0.08, 0.15), (0.1, 0.2), (0.04, 0.12), (0, 0)],
     "slow trapping": [(0.04, 0.1), (0.1, 0.25), (0.01, 0.03), (0, 0)],
 }
+TOO_SLOW = {  # a scan of 90 minutes shows little of their washout
+    "one-tissue, too slow": [(0.3, 0.5), (0.005, 0.012), (0, 0), (0, 0)],
+    "two-tissue, too slow": [(0.1, 0.2), (0.1, 0.2), (0.03, 0.08), (0.008, 0.02)],
+}
 BINDING = {"no binding": (0, 0.2), "some binding": (0.5, 3), "high binding": (4, 8)}
 NAMES = [
     *("1tc", "1tc vb", "1tcni", "2tc", "2tc vb", "2tcni", "basis-pursuit", "logan", "ma1", "lega"),
@@ -43,7 +47,7 @@ def tissues(tracer, frames):
     if tracer in BINDING:
         bpnd = draw(*BINDING[tracer])
         return truth.target(frames, draw(0.7, 1.3), bpnd), 1 + bpnd
-    K1, k2, k3, k4 = (draw(*limits) for limits in TRACERS[tracer])
+    K1, k2, k3, k4 = (draw(*limits) for limits in (TRACERS | TOO_SLOW)[tracer])
     curves = truth.measured(frames, K1, k2, k3, k4)
     if "trapping" in tracer:
         return curves, K1 * k3 / (k2 + k3)
@@ -71,7 +75,16 @@ def cell(trials):
     kept = ratio[ok > 0]
     if not kept.size:
         return "0"
-    return f"{ok.mean():.0%}, {is_wild(kept).mean():.2%}, {kept.mean() - 1:+.0%}"
+    return f"{ok.mean():.0%}, {is_wild(kept).mean():.2%}, {kept.mean() - 1:+z.0%}"
+
+
+def row(label, name, tracers):
+    fitters = [model(name, truth.SCHEDULES[count]) for count in SCHEDULES]
+    cases = [(fitter, tracer) for fitter in fitters for tracer in tracers]
+    cells = [
+        cell([trial(*case, level, seed) for seed, case in enumerate(cases)]) for level in LEVELS
+    ]
+    print(f"| {label} | {' | '.join(cells)} |", flush=True)
 
 
 def main(names):
@@ -79,12 +92,9 @@ def main(names):
     print(f"| Model | {' | '.join(f'{level:.0%} noise' for level in LEVELS)} |")
     print("|---" * (1 + len(LEVELS)) + "|")
     for name in names:
-        fitters = [model(name, truth.SCHEDULES[count]) for count in SCHEDULES]
-        cases = [(fitter, tracer) for fitter in fitters for tracer in tracers_of(name)]
-        cells = [
-            cell([trial(*case, level, seed) for seed, case in enumerate(cases)]) for level in LEVELS
-        ]
-        print(f"| `{name}` | {' | '.join(cells)} |", flush=True)
+        row(f"`{name}`", name, tracers_of(name))
+    for name in (one for one in names if one in ("2tc", "basis-pursuit", "logan", "ma1")):
+        row(f"`{name}`, too slow", name, TOO_SLOW)
 
 
 if __name__ == "__main__":

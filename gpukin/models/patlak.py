@@ -9,6 +9,7 @@ from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.models.arterial import ArterialModel
 from gpukin.models.model import Design
+from gpukin.models.scales import LEAST_KI
 from gpukin.models.tstar import frames_from, tstar_setting
 from gpukin.solvers.linear import Linear
 
@@ -53,7 +54,12 @@ class Patlak(ArterialModel):
         weights = np.divide(plasma.max(), plasma, out=np.zeros_like(plasma), where=used) ** 2
         columns = np.column_stack([self.plasma_area, plasma])
         solver = Linear(columns, weights / weights[used].mean(), precision=self.weights)
-        return Design(solver, ("Ki", "V0"), {"Ki": "Ki", "V0": "V0"})
+        # Noise that raises Ki lowers V0. The part of Ki that needs a negative V0 is no real uptake,
+        # and must not make its error look small.
+        constants = {"mean_x": float(np.mean(self.plasma_area[used] / plasma[used]))}
+        scales = {"Ki": f"maximum(abs(Ki - maximum(-V0, 0) / mean_x), {LEAST_KI})"}
+        results = {"Ki": "Ki", "V0": "V0"}
+        return Design(solver, ("Ki", "V0"), results, constants=constants, scales=scales)
 
     def plot(self, curve: Array) -> tuple[Array, Array]:
         plasma = np.where(self.plasma_means > 0, self.plasma_means, np.nan)
