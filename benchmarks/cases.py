@@ -47,6 +47,8 @@ def curves(name, frames, count, level=0.07):
     clean = reference_tissue(frames, bolus(), r1, bpnd)
     if name.startswith(("2tc", "basis")):
         clean += reference_tissue(frames, bolus(), 2 * r1, 0)
+    if name == "patlak":
+        clean = two_tissue(frames, bolus(), 0.1 * r1, 0.15, k3=0.05, vb=0)
     if arterial(name):
         clean = 0.95 * clean + two_tissue(frames, bolus(), 0, 1, vb=0.05)
     noise, which = frame_noise(frames, clean, level), rng.integers(0, 1000, count)
