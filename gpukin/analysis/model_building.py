@@ -10,6 +10,7 @@ from gpukin.core.errors import InputError, blame
 from gpukin.core.input_function import ExaminedInput
 from gpukin.core.record import Recorded
 from gpukin.forward.weights import frame_weights, poisson_weights
+from gpukin.models.arterial import EARLIEST_DELAY, LATEST_DELAY, ArterialModel
 from gpukin.models.model import Model
 from gpukin.models.suvr import require_dynamic
 from gpukin.models.tstar import tstar_of_last
@@ -18,6 +19,9 @@ from gpukin.scan.contents import Scan
 
 FITTED_DELAY = "fitted to the mean curve"
 _LONGEST_DELAY = 300  # seconds: a longer one was given in another unit
+# Seconds. A mean curve's delay between these leaves room on both sides for those of its tissues.
+_USUAL_MEAN_DELAYS = (0, 30)
+_TYPICAL_MEAN_DELAY = 10
 
 
 @dataclass(frozen=True)
@@ -30,8 +34,8 @@ class Recipe:
         Values of the model's settings. Those that it does not have are ignored.
     weights : str or ndarray, optional
         A scheme, `counts`, or a weight for every frame of the scan before any window.
-    delay : float or "fit"
-        The seconds by which to move the blood later.
+    delay : float, "fit" or "each"
+        The seconds by which to move the blood later. With `each`, every curve gets its own.
     last_frames : int, optional
         Take t* as the mid-time of this frame from the end.
     accept : collection of str
@@ -42,7 +46,7 @@ class Recipe:
 
     settings: Mapping[str, Any] = field(default_factory=dict)
     weights: str | Array | None = None
-    delay: float | Literal["fit"] = "fit"
+    delay: float | Literal["fit", "each"] = "fit"
     last_frames: int | None = None
     accept: Collection[str] = ()
     records: Mapping[str, Recorded] = field(default_factory=dict)
@@ -100,10 +104,9 @@ def build_model(
     if kind.needs_blood:
         assert scan.blood
         with examination.estimating():
-            records["delay"] = choose_delay(scan, weights, recipe.delay)
+            delayed, records["delay"] = _delayed_input(kind, scan, weights, recipe.delay)
+        arguments |= delayed
         records |= scan.blood.settings
-        blood = scan.blood.prepared.blood.delayed(records["delay"].value / 60)
-        arguments["blood"] = ExaminedInput.of(blood)
 
     with examination.estimating(), blame(scan.path):
         given = _given_settings(kind, scan, recipe, "reference" in arguments)
@@ -156,6 +159,37 @@ def choose_delay(scan: Scan, weights: Array, given: float | Literal["fit"]) -> R
             return Recorded(0.0, "s", "not fitted, as the early frames are too long to show it")
         minutes = estimate_delay(scan.frames, scan.blood.prepared.blood, scan.mean, weights)
         return Recorded(round(60 * minutes, 1), "s", FITTED_DELAY)
+
+
+def _delayed_input(
+    kind: type[Model], scan: Scan, weights: Array, given: float | Literal["fit", "each"]
+) -> tuple[dict[str, Any], Recorded]:
+    """The arguments that give a model its blood and its delay, and the record of that delay."""
+    assert scan.blood
+    arguments: dict[str, Any] = {}
+    if given == "each":
+        assert issubclass(kind, ArterialModel)
+        kind.require_delay_fit()
+        seconds = _range_offset(scan, weights)
+        arguments = {"delay": given, "delay_offset": seconds}
+        limits = f"{seconds + EARLIEST_DELAY:g} to {seconds + LATEST_DELAY:g} s"
+        record = Recorded(given, origin=f"fitted to every curve, from {limits}")
+    else:
+        record = choose_delay(scan, weights, given)
+        seconds = record.value
+    blood = scan.blood.prepared.blood.delayed(seconds / 60)
+    return arguments | {"blood": ExaminedInput.of(blood)}, record
+
+
+def _range_offset(scan: Scan, weights: Array) -> float:
+    """The seconds by which to move the range of the curves' own delays.
+
+    Samples from an arm may lag the tissue by more than that range allows. It then moves, so that it
+    holds the delay of the mean curve.
+    """
+    of_mean = choose_delay(scan, weights, "fit").value
+    low, high = _USUAL_MEAN_DELAYS
+    return 0.0 if low <= of_mean <= high else float(round(of_mean - _TYPICAL_MEAN_DELAY))
 
 
 def _given_settings(

@@ -200,8 +200,11 @@ class FitOptions(BloodOptions, ModelOptions):
         "The region to estimate k2' and t* from. Default: the highest.", "X", read=read_region
     )
     last_frames: int | None = option("Instead of --tstar.", "N", serves="tstar")
-    delay: float | Literal["fit"] = option(
-        "Move the blood later.", "SECONDS|fit", Recipe.delay, serves="blood"
+    delay: float | Literal["fit", "each"] = option(
+        "Move the blood later. With each, 1tc and 2tc fit a delay for every voxel or region.",
+        "SECONDS|fit|each",
+        Recipe.delay,
+        serves="blood",
     )
     bootstrap: int = option("Replicates for standard errors and intervals.", "N", 0)
     bootstrap_method: str = option(

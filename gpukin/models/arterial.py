@@ -19,6 +19,9 @@ from gpukin.models.model import Model, ScanFacts, setting
 
 BloodVolume: TypeAlias = float | Literal["fit"] | None
 DEFAULT_VB = 0.05
+EARLIEST_DELAY, LATEST_DELAY = -10.0, 50.0
+"""The range of a curve's own delay, in seconds after the input. Blood passes the right heart and
+the lungs before the aorta, and reaches the feet and the veins well after it."""
 _FAR_BEYOND_DATA = 5
 """A flagged VT this many times the ratio of the tissue's area to the plasma's is not believed."""
 
@@ -61,6 +64,12 @@ class ArterialModel(Model):
         The curve of a region without specific binding. A model of VT then also gives BPP and BPND.
     free_fraction : float, optional
         The free fraction in plasma, from 0 to 1. With `reference`, it adds BPF.
+    delay : "each", optional
+        Fit a delay for every curve, from 10 s before `blood` to 50 s after it. This adds the result
+        `delay`, in seconds. Only `OneTissue` and `TwoTissue` can. For one delay that every curve
+        shares, use `InputFunction.delayed`.
+    delay_offset : float
+        The seconds by which `blood` has been delayed already, which the result `delay` includes.
 
     Attributes
     ----------
@@ -75,6 +84,8 @@ class ArterialModel(Model):
 
     needs_blood = True
     fits_vb: ClassVar[bool] = False
+    fits_delay: ClassVar[bool] = False
+    """Whether it can fit a delay for each curve."""
 
     frames: Frames = field(kw_only=False)
     blood: InputFunction = field(kw_only=False)
@@ -92,6 +103,8 @@ class ArterialModel(Model):
         estimate=_stated_free_fraction,
         metavar="F",
     )
+    delay: Literal["each"] | None = None
+    delay_offset: float = 0.0
 
     def __post_init__(self) -> None:
         self.vnd: float | None = None
@@ -130,6 +143,7 @@ class ArterialModel(Model):
             raise InputError(f"blood must be a gpukin.InputFunction, not {kind}.")
         self.plasma, whole = blood_curves(self.blood, self.frames.end[-1])
         self.blood.require_peak()
+        self._check_delay()
         self.vb = self._checked_vb(whole is not None)
         fixed_vb = 0 if self.vb == "fit" else self.vb
         self.tissue_share = 1 - fixed_vb
@@ -137,6 +151,24 @@ class ArterialModel(Model):
         self.plasma_means = self.tissue_share * self.plasma.frame_means(self.frames)
         self._input_means = self.plasma_means
         self._known_part = fixed_vb * self.whole_blood
+
+    @classmethod
+    def require_delay_fit(cls) -> None:
+        """Raise InputError unless the model can fit a delay for each curve."""
+        if not cls.fits_delay:
+            raise InputError(
+                f"{cls.label} takes one delay for all curves. Use 1tc or 2tc for a delay each."
+            )
+
+    def _check_delay(self) -> None:
+        if self.delay is None:
+            return
+        if not isinstance(self.delay, str) or self.delay != "each":
+            raise InputError(
+                f"delay must be 'each' or None, not {self.delay!r}. For one delay that every curve "
+                "shares, give blood.delayed(minutes)."
+            )
+        self.require_delay_fit()
 
     def _checked_vb(self, has_whole_blood: bool) -> float | Literal["fit"]:
         vb = self.vb

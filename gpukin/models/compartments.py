@@ -84,6 +84,7 @@ class OneTissue(CompartmentModel):
     label = "1TCM"
     equation = "Ct = K1 Cp ⊗ exp(-k2 t)"
     fits_vb = True
+    fits_delay = True
 
     def design(self) -> Design:
         family = self.family(SLOWEST)
@@ -112,6 +113,7 @@ class TwoTissue(CompartmentModel):
     default_denoise = "adaptive"
     equation = "Ct = Cp ⊗ (φ1 exp(-θ1 t) + φ2 exp(-θ2 t))"
     fits_vb = True
+    fits_delay = True
     irreversible: bool = setting("2tc with k4 = 0, for Ki.", default=False)
 
     def __post_init__(self) -> None:

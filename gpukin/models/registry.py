@@ -46,6 +46,7 @@ PARAMETERS = {
     "sharpness": ("Sharpness of the best response", "unitless"),
     "BPF": ("Binding potential, relative to free plasma", "mL/cm^3"),
     "BPP": ("Binding potential, relative to total parent in plasma", "mL/cm^3"),
+    "delay": ("Arrival of the blood, after the input curve", "s"),
     "DVR": ("Distribution volume ratio", "unitless"),
     "intercept": ("Intercept of the Logan plot", "min"),
     "K1": ("Delivery from plasma", "mL/cm^3/min"),

@@ -77,8 +77,8 @@ class Trial:
 
     @property
     def is_delay_given(self) -> bool:
-        """Whether the model's delay is another than the fitted one."""
-        return abs(self.delay - self.fitted_delay) > _SAME_DELAY
+        """Whether the model's delay is another than the fitted one, and not each curve's own."""
+        return not self.model.delay and abs(self.delay - self.fitted_delay) > _SAME_DELAY
 
     @property
     def agreement(self) -> Agreement:
