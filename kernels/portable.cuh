@@ -31,6 +31,7 @@ constexpr bool ON_GPU = true;
 
 #define KERNEL extern "C" __global__ void
 #define DEVICE __device__ __forceinline__
+#define DEVICE_METHOD DEVICE
 #define UNROLL PRAGMA(unroll)
 #define UNROLL_BY(count) PRAGMA(unroll count)
 // Arrays stay in registers only if every loop over them is unrolled. Long scans would not fit.
@@ -78,6 +79,21 @@ DEVICE void gather(real (&to)[N], const float (*table)[N], real row) {
     UNROLL for (int j = 0; j < N; ++j) to[j] = table[int(row)][j];
 }
 
+// Weighted sums of a table's rows. Each item names a row, and has weights for those at `offset(i)`
+// from it.
+template <int OUT, int ROWS, int N, class Offset>
+DEVICE void blend(real (&to)[OUT][N], const float (*table)[N], real row, Offset offset,
+                  const real (&weights)[OUT][ROWS]) {
+    const float(*first)[N] = table + int(row);
+    UNROLL_BY(4) for (int j = 0; j < N; ++j) {
+        real sums[OUT] = {};
+        UNROLL for (int i = 0; i < ROWS; ++i) {
+            UNROLL for (int o = 0; o < OUT; ++o) sums[o] += weights[o][i] * first[offset(i)][j];
+        }
+        UNROLL for (int o = 0; o < OUT; ++o) to[o][j] = sums[o];
+    }
+}
+
 template <class T>
 DEVICE void store(T* to, real value, index_t) {
     *to = T(value);
@@ -114,6 +130,7 @@ constexpr int LANES = 4;
 extern "C" int DllMainCRTStartup(void*, unsigned, void*) { return 1; }
 #endif
 #define DEVICE static inline __attribute__((always_inline))
+#define DEVICE_METHOD inline __attribute__((always_inline))
 #define UNROLL PRAGMA(GCC unroll 64)
 #define UNROLL_BY(count) PRAGMA(GCC unroll count)
 #define UNROLL_ROWS(count) UNROLL_BY(3)
@@ -234,6 +251,34 @@ template <int N>
 DEVICE void gather(real (&to)[N], const float (*table)[N], real row) {
     const mask starts = __builtin_convertvector(row, mask) * N;
     load_rows(to, table[0], [starts](int lane) { return starts[lane]; });
+}
+
+// Each lane's sums run along its own rows, so that only they are transposed, and not the rows.
+template <int OUT, int ROWS, int N, class Offset>
+DEVICE void blend(real (&to)[OUT][N], const float (*table)[N], real row, Offset offset,
+                  const real (&weights)[OUT][ROWS]) {
+    static_assert(N >= LANES);
+    constexpr int PIECES = (N + LANES - 1) / LANES;
+    constexpr int BLOCKS = (PIECES * OUT + SUMS - 1) / SUMS, WIDTH = (PIECES + BLOCKS - 1) / BLOCKS;
+    const auto start = [](int piece) { return piece + 1 < PIECES ? piece * LANES : N - LANES; };
+    const mask rows = __builtin_convertvector(row, mask);
+    float blended[OUT][LANES][N];
+    UNROLL_BY(1) for (int lane = 0; lane < LANES; ++lane) {
+        const float(*first)[N] = table + rows[lane];
+        UNROLL for (int block = 0; block < PIECES; block += WIDTH) {
+            real sums[OUT][WIDTH] = {};
+            UNROLL_BY(1) for (int i = 0; i < ROWS; ++i) {
+                UNROLL for (int k = 0; k < WIDTH; ++k) {
+                    const real values = *(const unaligned*)(first[offset(i)] + start(block + k));
+                    UNROLL for (int o = 0; o < OUT; ++o) sums[o][k] += ((const float*)&weights[o][i])[lane] * values;
+                }
+            }
+            UNROLL for (int k = 0; k < WIDTH; ++k) {
+                UNROLL for (int o = 0; o < OUT; ++o) *(unaligned*)(blended[o][lane] + start(block + k)) = sums[o][k];
+            }
+        }
+    }
+    UNROLL_BY(1) for (int o = 0; o < OUT; ++o) load_rows(to[o], blended[o][0], [](int lane) { return lane * N; });
 }
 
 template <int ROWS>

@@ -141,9 +141,11 @@ class ArterialModel(Model):
         if not isinstance(self.blood, InputFunction):
             kind = type(self.blood).__name__
             raise InputError(f"blood must be a gpukin.InputFunction, not {kind}.")
-        self.plasma, whole = blood_curves(self.blood, self.frames.end[-1])
-        self.blood.require_peak()
         self._check_delay()
+        beyond = -EARLIEST_DELAY / 60 if self.delay else 0
+        self.plasma, whole = blood_curves(self.blood, self.frames.end[-1] + beyond)
+        self.blood.require_peak()
+        self._whole = whole
         self.vb = self._checked_vb(whole is not None)
         fixed_vb = 0 if self.vb == "fit" else self.vb
         self.tissue_share = 1 - fixed_vb
@@ -169,6 +171,7 @@ class ArterialModel(Model):
                 "shares, give blood.delayed(minutes)."
             )
         self.require_delay_fit()
+        self.frames.require_uptake("fitting a delay")
 
     def _checked_vb(self, has_whole_blood: bool) -> float | Literal["fit"]:
         vb = self.vb

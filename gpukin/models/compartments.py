@@ -8,16 +8,19 @@ import numpy as np
 from gpukin.core.arrays import AnyArray, Array, like, to_host
 from gpukin.core.errors import InputError
 from gpukin.core.estimates import Fit
-from gpukin.models.arterial import ArterialModel
+from gpukin.models.arterial import EARLIEST_DELAY, LATEST_DELAY, ArterialModel
 from gpukin.models.model import AIC, Design, setting
+from gpukin.solvers.delayed import Delayed
 from gpukin.solvers.descent import Descent
 from gpukin.solvers.family import Family, Rates
 from gpukin.solvers.library import Library
 from gpukin.solvers.pair import MAX_POINTS, Pair
+from gpukin.solvers.sheet import Sheet, SheetSolver
 from gpukin.solvers.solver import Solver
 
 SLOWEST, FASTEST = 1e-4, 3.0
 """The range of the rates theta, per minute."""
+_EDGE_DECIMALS = 10  # of a minute: delayed frames' edges that differ by rounding are computed once
 
 _ONE = {"VT": "K1 / k2", "K1": "phi", "k2": "k2"}
 _TWO = {
@@ -46,9 +49,25 @@ class CompartmentModel(ArterialModel):
 
     def family(self, low: float, high: float = FASTEST) -> Family:
         """Those columns for every rate in a range, beside whole blood if VB is fitted."""
-        rates = Rates(low, high, shift=2 / max(self.frames.end[-1], 1))
         fixed = self.whole_blood if self.vb == "fit" else None
-        return Family(self.convolved, rates, self.weights, fixed)
+        return Family(self.convolved, self._rates(low, high), self.weights, fixed)
+
+    def sheet(self, low: float) -> Sheet:
+        """Those columns and whole blood for every rate from `low`, and for every delay if fitted."""
+        self._known_part = 0.0  # whole blood moves with the delay, so the solver takes it off
+        delays = (EARLIEST_DELAY, LATEST_DELAY) if self.delay else None
+        known = None if self.vb == "fit" else self.vb
+        rates = self._rates(low, FASTEST)
+        return Sheet(self._delayed_tissue, self._delayed_blood, rates, delays, self.weights, known)
+
+    def search(self, low: float, terms: int, pinned: bool = False) -> Solver:
+        """The solver for so many terms at rates from `low`. If `pinned`, the first rate is 0."""
+        if self.delay:
+            return Delayed(self.sheet(low), terms, pinned)
+        family = self.family(low)
+        if terms == 1 and not family.has_fixed:
+            return Library(family, nonnegative=True)
+        return Descent(family, terms, pinned)
 
     def design_of(
         self, solver: Solver, names: list[tuple[str, str]], results: dict[str, str]
@@ -61,9 +80,33 @@ class CompartmentModel(ArterialModel):
             terms[phi] = f"_{phi} / (1 - VB)" if fits_vb else f"_{phi}"
         if fits_vb:
             results = results | {"VB": "VB"}
+        if isinstance(solver, SheetSolver):
+            coefficients.append("_delay" if self.delay else "no_delay")
+        constants = {}
+        if self.delay:
+            results = results | {"delay": "_delay + delay_offset"}
+            constants["delay_offset"] = self.delay_offset
         # With one term missing, k2 is that of both tissues together.
         scales = {"k2": "if_positive(phi1 * phi2, k2)"} if "k4" in results else {}
-        return Design(solver, coefficients, results | AIC, terms, scales=scales)
+        return Design(solver, coefficients, results | AIC, terms, constants, scales=scales)
+
+    def _rates(self, low: float, high: float) -> Rates:
+        return Rates(low, high, shift=2 / max(self.frames.end[-1], 1))
+
+    def _earlier_frames(self, delays: Array) -> tuple[Array, Array]:
+        """The start and the end of every frame, on the blood's clock, at each delay in seconds."""
+        edges = np.array([self.frames.start, self.frames.end])[:, None] - delays[:, None] / 60
+        start, end = np.round(edges, _EDGE_DECIMALS).reshape(2, -1)
+        return start, end
+
+    def _delayed_tissue(self, delays: Array, rates: Array) -> Array:
+        means = self.plasma.convolved_means(*self._earlier_frames(delays), rates)
+        return np.asarray(self.tissue_share * means.reshape(len(delays), -1, len(rates)))
+
+    def _delayed_blood(self, delays: Array) -> Array:
+        if self._whole is None:
+            return np.zeros((len(delays), len(self.frames)))
+        return self._whole.means(*self._earlier_frames(delays)).reshape(len(delays), -1)
 
 
 class OneTissue(CompartmentModel):
@@ -87,9 +130,7 @@ class OneTissue(CompartmentModel):
     fits_delay = True
 
     def design(self) -> Design:
-        family = self.family(SLOWEST)
-        solver = Descent(family, 1) if family.has_fixed else Library(family, nonnegative=True)
-        return self.design_of(solver, _ONE_TERM, _ONE)
+        return self.design_of(self.search(SLOWEST, 1), _ONE_TERM, _ONE)
 
 
 class TwoTissue(CompartmentModel):
@@ -128,8 +169,8 @@ class TwoTissue(CompartmentModel):
 
     def design(self) -> Design:
         if self.irreversible:
-            return self.design_of(Descent(self.family(0), 2, pinned=True), _TWO_TERMS, _TRAPPED)
-        return self.design_of(Descent(self.family(SLOWEST), 2), _TWO_TERMS, _TWO)
+            return self.design_of(self.search(0, 2, pinned=True), _TWO_TERMS, _TRAPPED)
+        return self.design_of(self.search(SLOWEST, 2), _TWO_TERMS, _TWO)
 
 
 def _checked_rates(rates: AnyArray) -> Array | None:

@@ -6,10 +6,14 @@ LEAST_KI = 0.002
 """In mL/cm^3/min, about the FDG influx of resting muscle. A Ki nearer to 0 is judged against this,
 since no curve can place a rate of 0 within a factor of two."""
 
+DELAY_SCALE = 10
+"""In seconds, about the width of a bolus. A delay is judged against this, since 0 is a sound one."""
+
 _POSITIVE = ("VT", "DVR", "SUVR", "K1", "R1", "k2", "k2a", "k2prime", "k3", "k4", "VB")
 _BY_NAME = {name: name for name in _POSITIVE} | {
     "BPND": "1 + BPND",
     "SBR": "1 + SBR",
+    "delay": str(DELAY_SCALE),
     "Ki": f"maximum(abs(Ki), {LEAST_KI})",
 }
 

@@ -10,11 +10,11 @@ from gpukin.solvers.solver import BEYOND_BOUND, Directions, dots, squares
 
 # As in the kernel, which says what each is for.
 _LEAST_SQUARES = 1e-9
-_CLOSE = 0.2
+CLOSE = 0.2
 _ORDER = (0, 2, 3, 1)
 
 _KEPT = 6  # of a member's coordinates: the others hardly narrow an error
-_IDLE_RATE = 0.5  # as a share of the rates' shift: a slow rate that the curve can just show
+IDLE_RATE = 0.5  # as a share of the rates' shift: a slow rate that the curve can just show
 
 
 class Tangents:
@@ -26,7 +26,7 @@ class Tangents:
         kept = family.series[:, :_KEPT], family.slopes[:, :_KEPT]
         self.series = np.hstack([*kept, family.scales, family.trends[:, :2]])
         """Of the kernel's tangents, as (terms, values)."""
-        self._idle = family.rates.position(np.array([_IDLE_RATE * family.rates.shift]))
+        self._idle = family.rates.position(np.array([IDLE_RATE * family.rates.shift]))
 
     @property
     def tables(self) -> dict[str, ArrayLike]:
@@ -60,7 +60,7 @@ class Tangents:
                 step[:, own] -= part * step[:, earlier]
             gain[own] = 1 / (squares(columns[own]) + _LEAST_SQUARES)
 
-        close = (np.abs(position[1] - position[0]) < _CLOSE) & ~(idle | held).any(axis=0)
+        close = (np.abs(position[1] - position[0]) < CLOSE) & ~(idle | held).any(axis=0)
         apart = BEYOND_BOUND * (coefficient[4] - coefficient[2]) / step[2, 1]
         gain[1, close] = 0
         directions.least[1, close] = np.maximum(directions.least[1], apart**2)[close]
