@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gpukin.blood.delay import estimate_delay
+from gpukin.blood.frame_means import input_from_frames
 from gpukin.core.bootstrap import Bootstrap, Spread
 from gpukin.core.errors import BackendError, GpukinError, InputError
 from gpukin.core.estimates import Fit
@@ -91,6 +92,7 @@ __all__ = [
     "fit_scan",
     "group_statistics",
     "high_binding_curve",
+    "input_from_frames",
     "load_scan",
     "retest_metrics",
     "retest_reliability",
