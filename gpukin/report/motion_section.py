@@ -1,0 +1,77 @@
+"""What a report shows of the head's motion."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from gpukin.core.arrays import Array
+from gpukin.core.frames import Frames
+from gpukin.io.confounds import Confounds
+from gpukin.release.motion import Motion
+from gpukin.report.curve_plots import TIME, panel
+from gpukin.report.page import Picture, Section
+from gpukin.report.style import MEASURED, UNUSED
+
+_LEAST_RANGE = 0.5  # mm or degrees either way, so that a still head's noise looks as small as it is
+
+
+def motion_section(
+    motion: Motion,
+    frames: Frames,
+    blocks: Array,
+    axis_names: Sequence[str] = "xyz",
+    confounds: Confounds | None = None,
+) -> Section:
+    """The shifts and rotations over time, with the task's `blocks` of (start, end) shaded.
+
+    `axis_names` are those of the motion's axes, in its order: "zyx" for an array of (z, y, x).
+    """
+    section = Section("Head motion", _summary(motion))
+    order = np.argsort(list(axis_names))
+    if motion.is_measured:
+        figure, axes = _task_panel("Shift (mm)", blocks)
+        for axis in order:
+            (line,) = axes.plot(frames.mid, motion.shifts[:, axis], label=axis_names[axis])
+            axes.plot(frames.mid, motion.measured[:, axis], ".", color=line.get_color(), ms=3)
+        _finish(axes)
+        caption = "The mask's shift: each frame's estimate, and as lines what was taken out."
+        section.pictures.append(Picture.of(figure, caption))
+    if motion.rotations.any():
+        figure, axes = _task_panel("Rotation (degrees)", blocks)
+        for axis in order:
+            axes.plot(frames.mid, motion.rotations[:, axis], label=axis_names[axis])
+        _finish(axes)
+        section.pictures.append(Picture.of(figure, "The rotation that was taken out, by its axis."))
+    if confounds:
+        figure, axes = _task_panel("Displacement (mm)", blocks)
+        axes.plot(frames.mid, confounds.displacement, color=MEASURED, label="from the first frame")
+        axes.plot(frames.mid, confounds.framewise_displacement, ".", ms=4, label="framewise")
+        axes.set_ylim(0, max(axes.get_ylim()[1], _LEAST_RANGE))
+        axes.legend()
+        caption = f"The earlier realignment, from {confounds.path.name}."
+        section.pictures.append(Picture.of(figure, caption))
+    return section
+
+
+def _summary(motion: Motion) -> str:
+    if not motion.is_measured:
+        return "The image has too few edges or frames to show motion, so none was taken out."
+    largest = motion.displacement.max()
+    if not largest:
+        return "No movement stood out from the noise, so the image was left as it is."
+    return f"The mask moved by up to {largest:.1f} mm, which was taken out. The task is shaded."
+
+
+def _task_panel(label: str, blocks: Array) -> tuple[Figure, Axes]:
+    figure, axes = panel(TIME, label)
+    for start, end in blocks:
+        axes.axvspan(start, end, color=UNUSED, alpha=0.25, linewidth=0)
+    return figure, axes
+
+
+def _finish(axes: Axes) -> None:
+    low, high = axes.get_ylim()
+    axes.set_ylim(min(low, -_LEAST_RANGE), max(high, _LEAST_RANGE))
+    axes.legend(ncols=3, columnspacing=1, handlelength=1)
