@@ -106,9 +106,7 @@ def _columns(template: Array, usable: Array) -> tuple[Array, Array]:
     They are (patches, points, 2) and (patches, points, 3), and are 0 at points that are not usable.
     """
     shape = (len(template), -1, 1)
-    # A point's gradient comes from its neighbours, which must be usable too.
-    slopes = np.gradient(np.where(usable, template, np.nan), SPACING, axis=(1, 2, 3))
-    gradient = np.concatenate([slope.reshape(shape) for slope in slopes], axis=2)
+    gradient = _slopes(template, usable)
     kept = usable.reshape(shape) & np.isfinite(gradient).all(axis=2, keepdims=True)
     gradient = np.where(kept, gradient, 0)
     level = _normalized(kept.astype(float))
@@ -121,6 +119,7 @@ def _step(samples: Array, usable: Array, weights: Array, design: Array) -> Poses
     """The poses that are left in samples of shape (patches, x, y, z, frames)."""
     samples = samples.astype(float)
     basis, gradient = _columns(samples @ weights, usable)
+    gradient *= _reliability(gradient, samples, usable, basis, weights)
     seen = gradient.any(axis=(1, 2))
     if seen.sum() < _FEWEST_PATCHES:
         return None
@@ -147,7 +146,30 @@ def _step(samples: Array, usable: Array, weights: Array, design: Array) -> Poses
     expected = np.diagonal(inverse, axis1=1, axis2=2)
     scale = np.maximum(np.median(disagreement / expected, axis=0), 1)
     variances = np.maximum(disagreement, scale * expected)
-    return Poses(shares.sum(axis=0), variances, level.sum(axis=0) / contrast.sum(axis=0))
+    sharpness = np.sum(gradient[..., :3] ** 2, axis=(1, 2)) / variance.mean(axis=1)
+    return Poses(shares.sum(axis=0), variances, sharpness @ level / (sharpness @ contrast))
+
+
+def _reliability(
+    gradient: Array, samples: Array, usable: Array, basis: Array, weights: Array
+) -> Array:
+    """The share of each patch's squared gradient, along each axis, that is not noise.
+
+    Noise would pose as information, and so shrink both the steps and their errors. The odd frames
+    less the even ones have the noise of their mean, but none of its edges.
+    """
+    odd = np.arange(len(weights)) % 2 == 1
+    difference = weights * np.where(odd, 0.5 / weights[odd].sum(), -0.5 / weights[~odd].sum())
+    slopes = np.nan_to_num(_slopes(samples @ difference, usable)) * (basis[..., :1] > 0)
+    noise = np.sum(_without(basis, slopes) ** 2, axis=1, keepdims=True)
+    total = np.sum(gradient**2, axis=1, keepdims=True)
+    return np.asarray(np.maximum(total - noise, 0) / np.where(total > 0, total, 1))
+
+
+def _slopes(patches: Array, usable: Array) -> Array:
+    """The gradient, as (patches, points, 3). It is NaN beside a point that is not usable."""
+    slopes = np.gradient(np.where(usable, patches, np.nan), SPACING, axis=(1, 2, 3))
+    return np.stack(slopes, axis=-1).reshape(len(patches), -1, 3)
 
 
 def _normalized(columns: Array) -> Array:
