@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from gpukin.core.arrays import Array, refuse_masked, to_host
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
-from gpukin.release.registration import Poses, register, rigid_design
+from gpukin.release.movements import candidate_courses, fit_movements
+from gpukin.release.registration import register, rigid_design
 from gpukin.release.striatum import box_around, plain_mask
 
 MARGIN = 60
@@ -19,10 +20,6 @@ MARGIN = 60
 _EARLIEST = 5  # minutes: an earlier frame shows blood and flow, and is too unlike the later ones
 _STEADY = 15  # minutes: the frames from here on make the image that all are aligned with
 _FEWEST_FRAMES = 8
-_SIGNIFICANT = 22  # chi-squared on 3 degrees of freedom: chance passes it once in 15,000 courses
-_SMALLEST = 0.1  # mm: the kinetics, or a large release, can fake a smaller movement
-_MOST_KNOTS = 40  # frames at which a drift may start or end
-_MOST_MOVEMENTS = 30
 _SPLINE_REACH = 4  # voxels, beyond which a cubic spline's weights are under 1%
 
 
@@ -101,7 +98,7 @@ class Motion:
         box = box_around(mask, reach + _SPLINE_REACH)
         places -= [side.start for side in box]
         part = image[box]
-        missing = ~np.isfinite(part).all(axis=-1) | ~part.any(axis=-1)
+        missing = np.asarray(~np.isfinite(part).all(axis=-1) | ~part.any(axis=-1))
         if missing.all():
             return curves
         nearest = distance_transform_edt(missing, self.voxel_size, False, return_indices=True)
@@ -124,10 +121,10 @@ def estimate_motion(
     """Estimate the head's rigid movements, of up to about 5 mm, from a dynamic image.
 
     Each frame is aligned by the edges within `MARGIN` of the mask. Every 12 mm patch may change its
-    level and contrast freely, so neither the kinetics nor a release is taken for a shift. Steps,
-    drifts and single frames that stand out from the noise, by 0.1 mm or more, are then kept as
-    movements. A still head so gets no correction at all. Frames before 5 minutes are taken to be
-    where the first later one is.
+    level and contrast freely, and in the mask its tilt too, so neither the kinetics nor a release
+    is taken for a shift. Steps, drifts and single frames that stand out from the noise, and are of
+    0.1 mm or more, are then kept as movements, so a still head gets no correction at all. Frames
+    before 5 minutes are taken to be where the first later one is.
 
     Parameters
     ----------
@@ -135,7 +132,7 @@ def estimate_motion(
         The image before any denoising: a whole head, or a box about the mask. The more of the head
         it holds, the more precise the estimate. Voxels that are NaN, masked or 0 are not used.
     mask : ndarray of bool, shape (x, y, z)
-        The region whose movement matters, such as the striatum.
+        The region whose movement matters and in which there may be release, such as the striatum.
     voxel_size : array_like, shape (3,)
         The size of a voxel along each axis, in mm.
     frames : Frames
@@ -153,7 +150,7 @@ def estimate_motion(
     refuse_masked(voxel_size, "the voxel size")
     size = np.asarray(voxel_size, float)
     if size.shape != (3,) or not np.all(np.isfinite(size) & (size > 0)):
-        raise InputError(f"the voxel size must be three positive lengths in mm, not {voxel_size}.")
+        raise InputError(f"the voxel size must be three positive lengths in mm, not {size}.")
     suspects = np.zeros((len(frames), 0)) if suspects is None else to_host(suspects)
     if len(suspects) != len(frames):
         raise InputError(f"there are {len(frames)} frames, but suspects has {len(suspects)} rows.")
@@ -167,21 +164,19 @@ def estimate_motion(
     poses = None
     if len(used) >= _FEWEST_FRAMES:
         box = box_around(mask, MARGIN / size)
-        corner = size * [side.start for side in box]
         time = frames.mid[used]
         weights = frames.duration[used] * (time >= min(_STEADY, np.median(time)))
         volumes = [image[box][..., frame] for frame in used]
-        poses = register(volumes, weights / weights.sum(), size, centre - corner, radius)
+        poses = register(volumes, weights / weights.sum(), mask[box], size, radius)
 
     path = np.zeros((len(frames), 6))
     measured, errors = np.full((2, len(frames), 3), np.nan)
     if poses:
-        courses = _courses(time, np.nan_to_num(suspects[used]).reshape(len(used), -1))
-        shifts, unexplained = _movements(poses, slice(0, 3), courses)
-        turns, _ = _movements(poses, slice(3, 6), courses)
-        last_used = np.maximum(np.searchsorted(used, np.arange(len(frames)), "right") - 1, 0)
-        path = np.hstack([shifts, turns])[last_used]
-        measured[used] = shifts + unexplained
+        known = np.nan_to_num(suspects[used]).reshape(len(used), -1)
+        movement, residuals = fit_movements(poses, candidate_courses(time, known))
+        last_used = np.searchsorted(used, np.arange(len(frames)), "right") - 1
+        path = movement[np.maximum(last_used, 0)]
+        measured[used] = (movement + residuals)[:, :3]
         errors[used] = np.sqrt(poses.variances[:, :3])
     rotations = np.degrees(path[:, 3:] / radius)
     return Motion(path[:, :3], rotations, measured, errors, centre, radius, size)
@@ -197,46 +192,3 @@ def _checked(image: Array, mask: Array, frames: int) -> tuple[Array, Array]:
     if not mask.any():
         raise InputError("the mask is empty. Give one that holds the region to correct.")
     return image, mask
-
-
-def _courses(time: Array, suspects: Array) -> Array:
-    """The courses that a movement may take, as (frames, courses). Each is 0 in the first frame."""
-    single = np.eye(len(time))[:, 1:]
-    knots = time[:: -(-len(time) // _MOST_KNOTS)]
-    first, last = np.triu_indices(len(knots), 2)
-    drifts = np.clip((time[:, None] - knots[first]) / (knots[last] - knots[first]), 0, 1)
-    suspected = _to_unit_range(suspects - suspects[0])
-    return np.hstack([suspected, np.cumsum(single, axis=0), single, drifts])
-
-
-def _to_unit_range(columns: Array) -> Array:
-    spans = np.ptp(columns, axis=0)
-    return np.asarray(columns[:, spans > 0] / spans[spans > 0])
-
-
-def _movements(poses: Poses, axes: slice, courses: Array) -> tuple[Array, Array]:
-    """Fit three of the poses' parameters with as few courses as they need, the likeliest first.
-
-    It gives the fitted movement and the residuals, each as (frames, 3).
-    """
-    weights = 1 / np.sqrt(poses.variances[:, axes].T)[..., None]
-    values = weights * poses.values[:, axes].T[..., None]
-    flatness = _to_unit_range(poses.flatness[:, None] - poses.flatness.min())
-    # Where two edges in one patch change differently, the kinetics fake a shift. It follows the
-    # flatness of the image, and is fitted beside the movements but not counted among them.
-    columns = np.column_stack([np.ones(len(courses)), flatness, flatness**2])
-    fakes = columns.shape[1]
-    while True:
-        solve = np.linalg.pinv(weights * columns)
-        residuals = values - weights * columns @ (solve @ values)
-        left = weights * courses - weights * columns @ (solve @ (weights * courses))
-        # The ridge keeps a course that the columns already span from being chosen.
-        information = np.sum(left**2, axis=1) + 1e-6 * np.sum(weights**2, axis=1)
-        sizes = np.sum(left * residuals, axis=1) / information
-        gains = np.sum(sizes**2 * information, axis=0)
-        best = int(np.argmax(gains))
-        is_movement = gains[best] > _SIGNIFICANT and np.linalg.norm(sizes[:, best]) > _SMALLEST
-        if not is_movement or columns.shape[1] - fakes == _MOST_MOVEMENTS:
-            movement = columns[:, fakes:] @ (solve @ values)[:, fakes:, 0].T
-            return movement, (residuals / weights)[..., 0].T
-        columns = np.column_stack([columns, courses[:, best]])

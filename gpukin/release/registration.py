@@ -1,8 +1,9 @@
 """The position of the head in each frame, from the edges in the image.
 
-A small shift d changes a frame by -d . grad(image). The tracer's kinetics and a release change it
-too, but within a small patch they change only its level and its contrast. So each patch of each
-frame is fitted with a level, a multiple of the mean image, and the shift that all patches share.
+A small shift d changes a frame by -d . grad(image). The tracer's kinetics change it too, but within
+a small patch they change only its level and its contrast. A release can also take more from one
+side of a patch than from the other. So each patch of each frame is fitted with those changes to the
+mean image, and with the shift that all patches share.
 """
 
 from dataclasses import dataclass
@@ -10,17 +11,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.release.patches import SPACING, Patches
+from gpukin.release.patches import POINTS, Patches
 
 _MOST_PATCHES = 200  # the sharpest: more add time but little precision
 _FEWEST_PATCHES = 12  # their disagreement gives the errors, and fewer would not show it
 _FEWEST_POINTS = 40  # of a patch's 125, that must lie clear of missing voxels
 _MISSING_SHARE = 0.02  # of a point's value that may come from missing voxels
+_MASK_SHARE = 0.01  # of a point's value: with this much from the mask, its patch may hold a release
 _SCATTER = 0.1  # of the highest activity: it adds to the variance of every patch
-_ROUNDING = 1e-4  # of the mean activity: the noise that is assumed in an image that has none
-_LARGEST_POSE = 20  # mm: a prior, which keeps a pose near 0 along an axis that no edge shows
-_MOST_ITERATIONS = 12
-_SETTLED = 0.5  # standard errors: a smaller step is the last
+_ROUNDING = 1e-4  # of the activity: what varies less than this is only rounding
+_LARGEST_POSE = 5  # mm: a prior, which keeps a step near 0 along an axis that no edge shows
+_MOST_ITERATIONS = 10
+_SETTLED = 0.15  # mm: a step is right to a few percent, so a smaller one can be the last
 
 
 @dataclass(frozen=True)
@@ -47,97 +49,133 @@ def rigid_design(offsets: Array) -> Array:
 
 
 def register(
-    volumes: list[Array], weights: Array, voxel_size: Array, centre: Array, radius: float
+    volumes: list[Array], weights: Array, mask: Array, voxel_size: Array, radius: float
 ) -> Poses | None:
-    """Align frames with their weighted mean, by Gauss-Newton steps. None if edges are too few."""
+    """Align frames with their weighted mean, by Gauss-Newton steps. None if edges are too few.
+
+    Rotations are about the centre of the mask, and are measured at `radius` mm from it.
+    """
     mean, missing = _mean_and_missing(volumes, weights)
-    patches = _sharpest(Patches.covering(mean.shape, voxel_size), mean, missing)
-    if len(patches.centres) < _FEWEST_PATCHES:
+    patches = _sharpest(Patches.covering(mean.shape, voxel_size), mean, missing, mask)
+    if len(patches) < _FEWEST_PATCHES:
         return None
-    design = rigid_design((patches.centres - centre) / radius)
+    may_release = _touches(patches, mask)
+    design = rigid_design((patches.centres - np.argwhere(mask).mean(axis=0) * voxel_size) / radius)
+    # The odd frames less the even ones have the noise of their mean, but none of its edges.
+    odd = np.arange(len(weights)) % 2 == 1
+    alternating = weights * np.where(odd, 0.5 / weights[odd].sum(), -0.5 / weights[~odd].sum())
     values = np.zeros((len(volumes), 6))
     for _ in range(_MOST_ITERATIONS):
-        samples = [
-            patches.sample(volume, design @ pose)
-            for volume, pose in zip(volumes, values, strict=True)
-        ]
-        extremes = values[np.r_[values[:, :3].argmin(axis=0), values[:, :3].argmax(axis=0)]]
-        lost = np.max([patches.sample(missing, design @ pose) for pose in extremes], axis=0)
-        step = _step(np.stack(samples, axis=-1), lost < _MISSING_SHARE, weights, design)
-        if step is None:
+        extremes = np.unique([values[:, :3].argmin(axis=0), values[:, :3].argmax(axis=0)])
+        lost = np.max([patches.sample(missing, design @ pose) for pose in values[extremes]], axis=0)
+        usable = _usable(lost)
+        samples = np.empty((len(patches), len(POINTS), len(volumes)))
+        slopes, noise = np.zeros((2, len(patches), len(POINTS), 3))
+        for frame, volume in enumerate(volumes):
+            found = usable * patches.sample(volume, design @ values[frame], weights[frame] > 0)
+            samples[..., frame] = found[..., 0]
+            if weights[frame]:
+                slopes += weights[frame] * found[..., 1:]
+                noise += alternating[frame] * found[..., 1:]
+        basis = _kinetic_changes(samples @ weights[:, None], usable, may_release)
+        gradient = slopes * _real_share(_without(basis, slopes), _without(basis, noise))
+        effects = _without(basis, gradient @ design + _turned(gradient, radius))
+        seen = effects.any(axis=(1, 2)) & basis[..., 1].any(axis=1)
+        if seen.sum() < _FEWEST_PATCHES:
             return None
+        # Sampling moves a patch without turning it, so that part is added to first order.
+        turning = _without(basis, _turned(slopes, radius)) @ values.T
+        step = _step(samples[seen], turning[seen], basis[seen], effects[seen], weights)
         change = step.values - weights @ step.values
         values += change
-        if np.all(change**2 < _SETTLED**2 * step.variances):
+        if np.all(change**2 < np.maximum(_SETTLED**2, step.variances)):
             break
-    assert step
     return Poses(values, step.variances, step.flatness)
 
 
 def _mean_and_missing(volumes: list[Array], weights: Array) -> tuple[Array, Array]:
-    """The mean image, and 1 at the border and where a voxel is not finite or is 0 repeatedly."""
+    """The mean image, and True at the border and where a voxel is not finite or is repeatedly 0."""
     mean = np.zeros_like(volumes[0], np.float32)
     zeros = np.zeros_like(mean, np.int16)
     with np.errstate(invalid="ignore"):
         for volume, weight in zip(volumes, weights.tolist(), strict=True):
             mean += weight * volume
             zeros += volume == 0
-    missing = np.ones_like(mean)
+    missing = np.ones_like(mean, bool)
     missing[1:-1, 1:-1, 1:-1] = (~np.isfinite(mean) | (zeros > 1))[1:-1, 1:-1, 1:-1]
     return mean, missing
 
 
-def _sharpest(patches: Patches, mean: Array, missing: Array) -> Patches:
+def _usable(lost: Array) -> Array:
+    """The points that are clear of missing voxels, in the patches that have enough of them."""
+    clear = lost < _MISSING_SHARE
+    return np.asarray(clear & (clear.sum(axis=1, keepdims=True) >= _FEWEST_POINTS))
+
+
+def _touches(patches: Patches, mask: Array) -> Array:
+    return np.asarray(patches.sample(mask).max(axis=(1, 2)) > _MASK_SHARE)
+
+
+def _sharpest(patches: Patches, mean: Array, missing: Array, mask: Array) -> Patches:
     """The patches that say most about a shift, for their noise."""
-    usable = patches.sample(missing) < _MISSING_SHARE
-    enough = usable.sum(axis=(1, 2, 3)) >= _FEWEST_POINTS
-    if not enough.any():
-        return patches[enough]
-    template = patches[enough].sample(mean).astype(float)
-    _, gradient = _columns(template, usable[enough])
-    level = np.abs(template).mean(axis=(1, 2, 3))
-    information = np.sum(gradient**2, axis=(1, 2)) / (level + _SCATTER * level.max())
-    return patches[enough][np.argsort(-information)[:_MOST_PATCHES]]
+    usable = _usable(patches.sample(missing))
+    found = usable * patches.sample(mean, gradient=True).astype(float)
+    basis = _kinetic_changes(found[..., :1], usable, _touches(patches, mask))
+    level = np.abs(found[..., 0]).max(axis=1)
+    variance = level + _SCATTER * (level.max() or 1)
+    information = np.sum(_without(basis, found[..., 1:]) ** 2, axis=(1, 2)) / variance
+    best = np.argsort(-information)[:_MOST_PATCHES]
+    return patches[best[information[best] > 0]]
 
 
-def _columns(template: Array, usable: Array) -> tuple[Array, Array]:
-    """Each patch's orthonormal level and contrast, and what they leave of its gradient.
+def _kinetic_changes(template: Array, usable: Array, may_release: Array) -> Array:
+    """An orthonormal basis of how each patch can change in a still head, as (patches, points, 5).
 
-    They are (patches, points, 2) and (patches, points, 3), and are 0 at points that are not usable.
+    The first two columns are its level and its contrast. The others tilt its activity along each
+    axis, and are 0 unless it may hold a release.
     """
-    shape = (len(template), -1, 1)
-    gradient = _slopes(template, usable)
-    kept = usable.reshape(shape) & np.isfinite(gradient).all(axis=2, keepdims=True)
-    gradient = np.where(kept, gradient, 0)
-    level = _normalized(kept.astype(float))
-    contrast = _normalized(_without(level, kept * template.reshape(shape)))
-    basis = np.concatenate([level, contrast], axis=2)
-    return basis, _without(basis, gradient)
+    tilts = template * POINTS * may_release[:, None, None]
+    columns = np.concatenate([usable, template, tilts], axis=2)
+    basis, triangle = np.linalg.qr(columns)
+    lengths = np.diagonal(triangle, axis1=1, axis2=2)[:, None]
+    is_new = np.abs(lengths) > _ROUNDING * np.linalg.norm(columns, axis=1, keepdims=True)
+    return np.asarray(usable * basis * np.sign(lengths) * is_new)
 
 
-def _step(samples: Array, usable: Array, weights: Array, design: Array) -> Poses | None:
-    """The poses that are left in samples of shape (patches, x, y, z, frames)."""
-    samples = samples.astype(float)
-    basis, gradient = _columns(samples @ weights, usable)
-    gradient *= _reliability(gradient, samples, usable, basis, weights)
-    seen = gradient.any(axis=(1, 2))
-    if seen.sum() < _FEWEST_PATCHES:
-        return None
-    basis, gradient = basis[seen], gradient[seen] @ design[seen]
-    kept = basis[..., :1] > 0
-    samples = kept * samples[seen].reshape(len(basis), -1, len(weights))
-    level, contrast = np.moveaxis(basis.swapaxes(1, 2) @ samples, 1, 0)
-    gain = contrast / np.maximum(contrast @ weights, np.finfo(float).tiny)[:, None]
-    residuals = _without(basis, samples)
+def _turned(gradient: Array, radius: float) -> Array:
+    """How each parameter changes a patch by turning it about its own centre."""
+    within = rigid_design(POINTS / radius) - rigid_design(0 * POINTS)
+    return np.asarray((gradient.swapaxes(0, 1) @ within).swapaxes(0, 1))
+
+
+def _real_share(gradient: Array, noise: Array) -> Array:
+    """The share of each patch's squared gradient, along each axis, that is not noise.
+
+    Noise would pose as information, and so shrink both the steps and their errors.
+    """
+    total = np.sum(gradient**2, axis=1, keepdims=True)
+    real = np.maximum(total - np.sum(noise**2, axis=1, keepdims=True), 0)
+    return np.asarray(real / np.where(total > 0, total, 1))
+
+
+def _step(samples: Array, turning: Array, basis: Array, effects: Array, weights: Array) -> Poses:
+    """The poses that are left in samples of shape (patches, points, frames).
+
+    `effects` is (patches, points, 6): how each parameter changes the samples of the mean image.
+    """
+    level, contrast = np.moveaxis(basis[..., :2].swapaxes(1, 2) @ samples, 1, 0)
+    typical = (contrast @ weights)[:, None]
+    gain = contrast / np.where(typical > 0, typical, np.inf)
+    residuals = _without(basis, samples) + gain[:, None] * turning
 
     # The variance of a patch in a frame is a factor for the patch times a factor for the frame.
-    squares = np.sum(residuals**2, axis=1) / kept.sum(axis=1)
+    squares = np.sum(residuals**2, axis=1) / np.count_nonzero(basis[..., :1], axis=1)
     squares += (_ROUNDING * np.abs(samples).mean()) ** 2
     of_frame = np.median(squares / (squares @ weights)[:, None], axis=0)
     variance = np.outer(np.mean(squares / of_frame, axis=1), of_frame)
 
-    scores = -(residuals.swapaxes(1, 2) @ gradient) * (gain / variance)[..., None]
-    information = np.einsum("pf,pij->fij", gain**2 / variance, gradient.swapaxes(1, 2) @ gradient)
+    scores = -(residuals.swapaxes(1, 2) @ effects) * (gain / variance)[..., None]
+    information = np.einsum("pf,pij->fij", gain**2 / variance, effects.swapaxes(1, 2) @ effects)
     inverse = np.linalg.inv(information + np.eye(6) / _LARGEST_POSE**2)
     shares = np.einsum("fij,pfj->pfi", inverse, scores)
     # Noise is correlated within a patch, so the errors come from how the patches disagree. They are
@@ -146,35 +184,9 @@ def _step(samples: Array, usable: Array, weights: Array, design: Array) -> Poses
     expected = np.diagonal(inverse, axis1=1, axis2=2)
     scale = np.maximum(np.median(disagreement / expected, axis=0), 1)
     variances = np.maximum(disagreement, scale * expected)
-    sharpness = np.sum(gradient[..., :3] ** 2, axis=(1, 2)) / variance.mean(axis=1)
-    return Poses(shares.sum(axis=0), variances, sharpness @ level / (sharpness @ contrast))
-
-
-def _reliability(
-    gradient: Array, samples: Array, usable: Array, basis: Array, weights: Array
-) -> Array:
-    """The share of each patch's squared gradient, along each axis, that is not noise.
-
-    Noise would pose as information, and so shrink both the steps and their errors. The odd frames
-    less the even ones have the noise of their mean, but none of its edges.
-    """
-    odd = np.arange(len(weights)) % 2 == 1
-    difference = weights * np.where(odd, 0.5 / weights[odd].sum(), -0.5 / weights[~odd].sum())
-    slopes = np.nan_to_num(_slopes(samples @ difference, usable)) * (basis[..., :1] > 0)
-    noise = np.sum(_without(basis, slopes) ** 2, axis=1, keepdims=True)
-    total = np.sum(gradient**2, axis=1, keepdims=True)
-    return np.asarray(np.maximum(total - noise, 0) / np.where(total > 0, total, 1))
-
-
-def _slopes(patches: Array, usable: Array) -> Array:
-    """The gradient, as (patches, points, 3). It is NaN beside a point that is not usable."""
-    slopes = np.gradient(np.where(usable, patches, np.nan), SPACING, axis=(1, 2, 3))
-    return np.stack(slopes, axis=-1).reshape(len(patches), -1, 3)
-
-
-def _normalized(columns: Array) -> Array:
-    length = np.linalg.norm(columns, axis=1, keepdims=True)
-    return np.asarray(columns / np.where(length > 0, length, 1))
+    sharpness = np.sum(effects[..., :3] ** 2, axis=(1, 2)) / variance.mean(axis=1)
+    flatness = sharpness @ level / np.maximum(sharpness @ contrast, _ROUNDING * sharpness @ level)
+    return Poses(shares.sum(axis=0), variances, flatness)
 
 
 def _without(basis: Array, columns: Array) -> Array:
