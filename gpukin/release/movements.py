@@ -44,7 +44,10 @@ def fit_movements(poses: Poses, courses: Array) -> tuple[Array, Array]:
     """Give the head's path and what is left of the poses, each as (frames, 6) in mm."""
     flatness = (poses.flatness - poses.flatness.min()) / (np.ptp(poses.flatness) or 1)
     fixed = np.array([_ANY_OFFSET, *_FAKES]) * flatness[:, None] ** np.arange(3)
-    problem = _Regression(poses.values.T, 1 / poses.variances.T, fixed, _TYPICAL * courses)
+    # A shift and a rotation can move the same edges, so the fit is of their uncorrelated mixtures.
+    _, axes = np.linalg.eigh(np.median(poses.covariances, axis=0))
+    variances = np.einsum("ia,fij,ja->af", axes, poses.covariances, axes)
+    problem = _Regression(axes.T @ poses.values.T, 1 / variances, fixed, _TYPICAL * courses)
     chosen: list[int] = []
     for _ in range(_MOST_MOVEMENTS):
         if (best := problem.best_beside(chosen)) is None:
@@ -56,7 +59,8 @@ def fit_movements(poses: Poses, courses: Array) -> tuple[Array, Array]:
             if (best := problem.best_beside(chosen)) is not None:
                 chosen.append(best)
     sizes, residuals, _ = problem.solve(chosen)
-    return problem.courses[:, chosen] @ sizes[:, fixed.shape[1] :].T, residuals.T
+    path = problem.courses[:, chosen] @ sizes[:, fixed.shape[1] :].T
+    return path @ axes.T, residuals.T @ axes.T
 
 
 @dataclass(frozen=True)

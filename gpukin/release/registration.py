@@ -29,13 +29,18 @@ _SETTLED = 0.15  # mm: a step is right to a few percent, so a smaller one can be
 class Poses:
     """Each frame's own estimate, as a translation and then a rotation, all in mm.
 
-    `values` and their `variances` are (frames, 6). `flatness` is the ratio of each frame's level to
-    its contrast. It falls as the tracer binds, and any error that the kinetics cause follows it.
+    `values` is (frames, 6), and `covariances` is (frames, 6, 6). `flatness` is the ratio of each
+    frame's level to its contrast. It falls as the tracer binds, and any error that the kinetics
+    cause follows it.
     """
 
     values: Array
-    variances: Array
+    covariances: Array
     flatness: Array
+
+    @property
+    def variances(self) -> Array:
+        return np.diagonal(self.covariances, axis1=1, axis2=2)
 
 
 def rigid_design(offsets: Array) -> Array:
@@ -90,7 +95,7 @@ def register(
         values += change
         if np.all(change**2 < np.maximum(_SETTLED**2, step.variances)):
             break
-    return Poses(values, step.variances, step.flatness)
+    return Poses(values, step.covariances, step.flatness)
 
 
 def _mean_and_missing(volumes: list[Array], weights: Array) -> tuple[Array, Array]:
@@ -178,15 +183,15 @@ def _step(samples: Array, turning: Array, basis: Array, effects: Array, weights:
     information = np.einsum("pf,pij->fij", gain**2 / variance, effects.swapaxes(1, 2) @ effects)
     inverse = np.linalg.inv(information + np.eye(6) / _LARGEST_POSE**2)
     shares = np.einsum("fij,pfj->pfi", inverse, scores)
-    # Noise is correlated within a patch, so the errors come from how the patches disagree. They are
-    # no less than what the frame's information gives, on the scale of the other frames.
-    disagreement = np.sum(shares**2, axis=0)
-    expected = np.diagonal(inverse, axis1=1, axis2=2)
-    scale = np.maximum(np.median(disagreement / expected, axis=0), 1)
-    variances = np.maximum(disagreement, scale * expected)
+    # Noise is correlated within a patch, so the errors come from how the patches disagree. That is
+    # noisy in one frame, so it is averaged with the frame's information, scaled to match.
+    disagreement = np.einsum("pfi,pfj->fij", shares, shares)
+    ratios = np.diagonal(disagreement, axis1=1, axis2=2) / np.diagonal(inverse, axis1=1, axis2=2)
+    scale = np.sqrt(np.maximum(np.median(ratios, axis=0), 1))
+    covariances = (disagreement + np.outer(scale, scale) * inverse) / 2
     sharpness = np.sum(effects[..., :3] ** 2, axis=(1, 2)) / variance.mean(axis=1)
     flatness = sharpness @ level / np.maximum(sharpness @ contrast, _ROUNDING * sharpness @ level)
-    return Poses(shares.sum(axis=0), variances, flatness)
+    return Poses(shares.sum(axis=0), covariances, flatness)
 
 
 def _without(basis: Array, columns: Array) -> Array:
