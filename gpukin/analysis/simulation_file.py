@@ -21,11 +21,19 @@ from gpukin.io.volumes import read_labels
 from gpukin.models.intervals import MAX_REPLICATES
 from gpukin.release.detect import METHODS
 from gpukin.simulate.anatomy import REGIONS, Anatomy, Region, brain
-from gpukin.simulate.phantom import EXTENTS, TASK_FRAMES, TYPICAL_FRAMES, Phantom, schedule
+from gpukin.simulate.movement import Movement
+from gpukin.simulate.phantom import (
+    EXTENTS,
+    FLOW_PLACES,
+    TASK_FRAMES,
+    TYPICAL_FRAMES,
+    Phantom,
+    schedule,
+)
 
 _READY_FILES = files("gpukin.simulate") / "studies"
 READY = tuple(sorted(one.name.removesuffix(".toml") for one in _READY_FILES.iterdir()))
-PHANTOM_PARTS = ("scan", "phantom", "kinetics", "regions")
+PHANTOM_PARTS = ("scan", "phantom", "kinetics", "regions", "movements")
 
 Part = TypeVar("Part", bound=Options)
 Tables: TypeAlias = dict[str, list[dict[str, Any]]]
@@ -37,6 +45,7 @@ _Rate: TypeAlias = Annotated[float, within(1e-4, 5)]
 _Noise: TypeAlias = Annotated[float, within(0, 2)]
 _Rise: TypeAlias = Annotated[float, within(0, 5000)]
 _Width: TypeAlias = Annotated[float, within(0, 20)]
+_Offset: TypeAlias = Annotated[float, within(-20, 20)]  # mm or degrees
 _Seed: TypeAlias = Annotated[int, within(0, 2**63 - 1)]
 
 
@@ -57,6 +66,12 @@ def _frames(given: Any, folder: Path) -> Frames:
         count = convert(count, Annotated[int, within(1, MAX_FRAMES)])
         blocks.append((int(count), convert(seconds, Annotated[float, within(0.5, 7200)])))
     return schedule(*blocks)
+
+
+def _along_axes(given: Any, folder: Path) -> tuple[float, ...]:
+    if not isinstance(given, list | tuple) or len(given) != 3:
+        raise InputError(f"give a number for each axis, such as [0, 0.6, 0.8], not {given!r}.")
+    return tuple(convert(one, _Offset) for one in given)
 
 
 @dataclass(frozen=True)
@@ -90,6 +105,17 @@ class KineticsPart(Options):
     koff_da: Annotated[float, within(0.01, 30)] = Competition.koff_da
     basal: Annotated[float, within(0, 1000)] = Competition.basal
     peak: Annotated[float, within(0.5, 60)] = Competition.peak
+    onset: Annotated[float, within(-30, 60)] = Competition.onset
+    sharpness: Annotated[float, within(0.1, 20)] = Competition.sharpness
+    sustained: bool = Competition.sustained
+
+
+@dataclass(frozen=True)
+class MovementPart(Options):
+    start: Annotated[float, within(0, MAX_ACQUISITION)] | None = None
+    shift: tuple[float, ...] = option("", default=Movement.shift, read=_along_axes)
+    rotation: tuple[float, ...] = option("", default=Movement.rotation, read=_along_axes)
+    duration: Annotated[float, within(0, MAX_ACQUISITION)] = Movement.duration
 
 
 @dataclass(frozen=True)
@@ -113,6 +139,11 @@ class PhantomPart(Options):
     blur: _Width = Phantom.blur
     correlation: _Width = Phantom.correlation
     subject: _Seed = Phantom.subject
+    vb: Annotated[float, within(0, 0.9)] = Phantom.vb
+    k5: Annotated[float, within(0, 5)] = Phantom.k5
+    k6: Annotated[float, within(0, 5)] = Phantom.k6
+    flow: Annotated[float, within(-0.9, 3)] = Phantom.flow
+    flow_in: str = option("", default=Phantom.flow_in, kind=Literal[FLOW_PLACES])
 
 
 @dataclass(frozen=True)
@@ -195,14 +226,14 @@ class StudyFile:
             Blocks.of(own["task"], frames)
         kinetics = Competition(**self.part(KineticsPart, "kinetics").values())
         anatomy = self._anatomy(own.pop("labels"))
+        own["movements"] = tuple(
+            Movement(**part.values() | ({"start": own["task"][0][0]} if part.start is None else {}))
+            for part in self._each(MovementPart, "movement")
+        )
         return Phantom(anatomy, frames, blood, kinetics, whole=whole, backend=backend, **own)
 
     def _anatomy(self, labels: Path | None) -> Anatomy:
-        given = self.tables.get("regions", [])
-        if not isinstance(given, list):
-            raise InputError("write each region under its own [[regions]].")
-        parts = [self._parsed(RegionPart, one, "[[regions]]") for one in given]
-        regions = tuple(Region(**part.values()) for part in parts)
+        regions = tuple(Region(**part.values()) for part in self._each(RegionPart, "region"))
         if labels:
             image = Image.open(labels)
             volume = read_labels(image, image).reshape(image.shape, order="F")
@@ -221,6 +252,13 @@ class StudyFile:
             if not anatomy.having(role).any():
                 raise InputError(f'[[regions]]: one must have role = "{role}".')
         return anatomy
+
+    def _each(self, kind: type[Part], noun: str) -> list[Part]:
+        """The tables of an array, which is named by the noun's plural."""
+        given = self.tables.get(f"{noun}s", [])
+        if not isinstance(given, list):
+            raise InputError(f"write each {noun} under its own [[{noun}s]].")
+        return [self._parsed(kind, one, f"[[{noun}s]]") for one in given]
 
     def _parsed(self, kind: type[Part], table: object, name: str) -> Part:
         with blame(name):

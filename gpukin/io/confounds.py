@@ -11,7 +11,7 @@ from gpukin.io.names import labels_of
 from gpukin.io.table import read_table
 
 _ENDING = "desc-confounds_timeseries.tsv"
-_PARAMETERS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")  # mm, and radians
+POSE_COLUMNS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")  # mm, and radians
 _OF_ACQUISITION = ("sub", "ses", "task", "acq", "trc", "rec", "run")
 """The entities that a scan shares with its table. Its space and resolution do not matter."""
 _HEAD_RADIUS = 50  # mm, at which a rotation counts as a displacement (Power et al., 2012)
@@ -67,14 +67,14 @@ def read_confounds(path: Path, frames: int) -> Confounds:
     A frame with n/a, which was not realigned, takes the values of the nearest frames that were.
     """
     with blame(path):
-        table = read_table(path, *_PARAMETERS)
+        table = read_table(path, *POSE_COLUMNS)
         if len(table.lines) != frames:
             raise InputError(
                 f"it has {len(table.lines)} rows, but the scan has {frames} frames. Give the table "
                 "of this scan, with a row for each frame."
             )
         columns = []
-        for header in map(table.require, _PARAMETERS):
+        for header in map(table.require, POSE_COLUMNS):
             values = table.numbers(header)
             known = np.flatnonzero(np.isfinite(values))
             if not known.size:

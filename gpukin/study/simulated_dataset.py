@@ -1,10 +1,13 @@
 """Save simulated scans as a PET-BIDS data set."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from gpukin.core.arrays import Array, to_host
+from gpukin.forward.blocks import frame_means
+from gpukin.io.confounds import POSE_COLUMNS
 from gpukin.io.map_writing import write_volume
 from gpukin.io.nifti import Image
 from gpukin.io.results import describe_data_set
@@ -28,7 +31,7 @@ def save_scans(phantom: Phantom, count: int, seed: int, folder: Path) -> None:
     describe_data_set(folder, "Simulated scans", "raw")
     truth = folder / "derivatives" / "truth"
     describe_data_set(truth, "What was simulated", "derivative")
-    has_task = phantom.extent != "none"
+    has_task = phantom.extent != "none" or phantom.flow != 0
     for number in range(count):
         subject = f"sub-{number + 1:02}"
         scan, known = (root / subject / "pet" for root in (folder, truth))
@@ -55,7 +58,9 @@ def save_scans(phantom: Phantom, count: int, seed: int, folder: Path) -> None:
             start, end = 60 * (np.transpose(phantom.task) - frames.start[0])
             write_table(scan / f"{name}_events.tsv", {"onset": start, "duration": end - start})
             save(known / f"{subject}_meas-drop_mimap.nii.gz", phantom.drop)
+            save(known / f"{subject}_meas-pOcc_mimap.nii.gz", phantom.occupancy)
             save(known / f"{subject}_label-released_mask.nii.gz", phantom.released.astype(np.uint8))
+        write_table(known / f"{subject}_desc-truth_timeseries.tsv", _time_courses(phantom))
         save(known / f"{subject}_dseg.nii.gz", anatomy.labels)
         lookup: dict[str, list[object]] = {
             "index": [one.label for one in anatomy.regions],
@@ -68,6 +73,19 @@ def save_scans(phantom: Phantom, count: int, seed: int, folder: Path) -> None:
                 known / f"{subject}_label-{label}_mask.nii.gz",
                 anatomy.having(*roles).astype(np.uint8),
             )
+
+
+def _time_courses(phantom: Phantom) -> dict[str, Array]:
+    """By frame: dopamine in nM where it is released, and the head's pose in mm and radians."""
+    frames, kinetics = phantom.frames, phantom.kinetics
+    course = frame_means(frames, partial(kinetics.release, task=phantom.task))
+    columns = {
+        "frame_start": 60 * frames.start,
+        "frame_end": 60 * frames.end,
+        "dopamine": kinetics.basal + phantom.rise * phantom.released.any() * course,
+    }
+    poses = np.hstack([phantom.poses[:, :3], np.radians(phantom.poses[:, 3:])])
+    return columns | dict(zip(POSE_COLUMNS, poses.T, strict=True))
 
 
 def _sidecar(phantom: Phantom) -> dict[str, object]:
