@@ -134,7 +134,8 @@ class LpNtPET(ReferenceModel):
         noise = Noise.of(
             curves[chosen], self.weights, residual_basis(self.frames, self.reference, self.task)
         )
-        null = self.evidence(baseline + noise.draw(curves[chosen], replicates, seed), backend)
+        batches = noise.batches(curves[chosen], replicates, seed)
+        null = np.concatenate([self.evidence(baseline + batch, backend) for batch in batches])
         level = noise.relative_level(curves)
         return p_from_null(observed, null.ravel(), level, np.tile(level[chosen], replicates))
 

@@ -10,6 +10,7 @@ are then pure noise, of covariance v N'CN. They have fewer dimensions than there
 determine C only within a model of it, which `_fit_covariance` fits.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -20,27 +21,39 @@ from gpukin.core.frames import Frames
 from gpukin.forward.blocks import Blocks
 from gpukin.forward.curve import Curve
 
-# The sizes in this module were chosen by trial, unless a reason is given.
-_NULL_CURVES = 120_000  # simulated in all
-_MIN_REPLICATES = 60  # of each curve
-_MAX_REPLICATES = 5000
+# The size of the null.
+_NULL_CURVES = 120_000  # in all: 20,000 in a stratum give a p of 0.05 to within about 0.002
+_MIN_REPLICATES = (
+    60  # of each curve: curves share a replicate's draw, so many curves do not suffice
+)
+_MAX_REPLICATES = 5000  # for a few curves: it gives a p of 0.05 to within about 0.003
 _MIN_NULL = 20  # the smallest p is 1 / (1 + the null's size), which must be under 0.05
-_STRATA = 6  # groups of like noise level, each with its own null
-_MIN_STRATUM = 1000  # a group with fewer null values uses the whole null
+_STRATA = 6  # groups of like noise level, each with its own null: more would each be too small
+_MIN_STRATUM = 1000  # null values, of which 50 pass a p of 0.05. With fewer, the whole null is used
 
-_BASIS_RATES = np.geomspace(0.015, 1, 6)  # per minute
-_MIN_RESIDUALS = 4  # for each curve
-_ENOUGH_CURVES = 40  # to learn more about the noise than the weights say
-_MAX_SAMPLE = 20_000  # curves that an estimate of the noise reads
-_CHUNK = 1 << 14  # curves at once, which bounds memory
+_BASIS_RATES = np.geomspace(
+    0.015, 1, 6
+)  # per minute: from a tight binder's washout to free tracer's
+_RELEASE_RATE = 1  # the index of the one nearest to the striatum's washout, 0.035 per minute
+_MIN_RESIDUALS = 4  # for each curve: with fewer, its variance is uncertain by more than 70%
+_ENOUGH_CURVES = 40  # to learn each frame's variance, to about 20%. Fewer rely on the weights
+_MAX_SAMPLE = 20_000  # curves that an estimate of the noise reads: they give a variance to 1%
+_BATCH_VALUES = 1 << 21  # in any one temporary array, which is 16 MB however many frames there are
 
-# The fit of the covariance, whose correlation of frames k apart is r^(k^a).
-_ITERATIONS = 40
-_RELAXATION = 0.7  # the share of each correction that is applied
-_MAX_CORRELATION = 0.92  # of r
+# The fit of the covariance, whose correlation of frames k apart is r^(k^a). These values were
+# found by trial, and each comment says what the limit guards against.
+_RELAXATION = 0.7  # the share of each correction that is applied, since they interact and overshoot
+_ITERATIONS = 40  # enough for the slowest corrections, those of frames that the basis nearly fits
+_MAX_CORRELATION = 0.92  # of r: smoother noise is too like a signal to show in the residuals
 _LAG_POWERS = 2, 3.9  # the range of 2^a. Above 4, a correlation need not be positive definite
-_VARIANCES = 1e-3, 1e3  # the range of a frame's variance, as a multiple of what its weight says
-_MAX_TYPICAL_CORRELATION = 0.7  # of r in `Noise.typical_covariance`
+_VARIANCES = 1e-3, 1e3  # times what a frame's weight says: wide, but it keeps C invertible
+_OUTLYING_RSS = 2  # times the median: a noisier curve is scaled down, so that a few cannot dominate
+_LEAST_VARIANCE = 1e-3  # of the mean: it keeps a frame with almost no noise out of the correlations
+_MAX_TYPICAL_CORRELATION = (
+    0.7  # of r in `Noise.typical_covariance`, which above it is near singular
+)
+_LEAST_RSS = 1e-12  # of the largest squared value: the rounding of float32, for noise-free curves
+_LEAST_EIGENVALUE = 1e-9  # of the largest: well above float64's rounding, and below any real one
 
 
 def null_sizes(curves: int) -> tuple[int, int]:
@@ -52,7 +65,7 @@ def null_sizes(curves: int) -> tuple[int, int]:
 def residual_basis(frames: Frames, reference: Array, task: Blocks) -> Array:
     """Columns that span any curve with or without release, nearly: what they leave is noise."""
     convolved = Curve.through_means(frames, reference).convolved(frames, _BASIS_RATES)
-    release = convolved[:, 1] * task.predictor(frames)
+    release = convolved[:, _RELEASE_RATE] * task.predictor(frames)
     return np.column_stack([reference, convolved, release])
 
 
@@ -115,12 +128,12 @@ class Noise:
         complement = np.linalg.qr(self.whiten / np.where(self.root > 0, self.root, 1)[:, None])[0]
         weighted = self.root * _sample(curves)
         rss = np.median(np.sum((weighted @ complement) ** 2, axis=1))
-        rss = max(rss, 1e-12 * np.max(weighted) ** 2)  # invertible even for noise-free curves
+        rss = max(rss, _LEAST_RSS * np.max(weighted) ** 2)
         return np.asarray(correlation * rss / np.trace(complement.T @ correlation @ complement))
 
     def variance(self, curves: Array) -> Array:
         """Each curve's level v: its multiple of the covariance."""
-        chunks = (curves[span] for span in spans(len(curves), _CHUNK))
+        chunks = (curves[span] for span in spans(len(curves), _BATCH_VALUES // len(self.root)))
         return np.concatenate([np.mean((chunk @ self.whiten) ** 2, axis=1) for chunk in chunks])
 
     def relative_level(self, curves: Array) -> Array:
@@ -139,12 +152,23 @@ class Noise:
 
         Each value of `first` gives an independent stream of the seed.
         """
+        return np.concatenate(list(self.batches(curves, replicates, seed, first)))
+
+    def batches(self, curves: Array, replicates: int, seed: int, first: int = 0) -> Iterator[Array]:
+        """The replicates of `draw`, as many at a time as fit in a bounded memory."""
         frames, residuals = self.whiten.shape
         random = np.random.Generator(np.random.Philox(checked_seed(seed)).jumped(first))
         colour = _power(self.covariance, 0.5) / np.where(self.root > 0, self.root, np.inf)
-        normal = random.standard_normal((replicates, residuals, frames))
-        mixtures = normal @ (colour / np.sqrt(residuals))
-        return np.asarray(np.matmul(curves @ self.whiten, mixtures, dtype=np.float32))
+        colour /= np.sqrt(residuals)
+        whitened = (curves @ self.whiten).astype(np.float32)
+        at_once = max(_BATCH_VALUES // (max(len(curves), residuals) * frames), 1)
+        for done in range(0, replicates, at_once):
+            normal = random.standard_normal((min(at_once, replicates - done), residuals, frames))
+            # The product is the same in either order, and the smaller factor is coloured.
+            if len(curves) < residuals:
+                yield (whitened @ normal @ colour).astype(np.float32)
+            else:
+                yield whitened @ (normal @ colour).astype(np.float32)
 
 
 def _fit_covariance(residuals: Array, complement: Array) -> Array:
@@ -156,9 +180,8 @@ def _fit_covariance(residuals: Array, complement: Array) -> Array:
     """
     projection = complement @ complement.T
     lags = _lags(len(complement))
-    # Curves with over twice the median rss are scaled down to it, so that a few cannot dominate.
     rss = np.sum(residuals**2, axis=1)
-    residuals = residuals / np.sqrt(np.maximum(rss, 2 * np.median(rss)))[:, None]
+    residuals = residuals / np.sqrt(np.maximum(rss, _OUTLYING_RSS * np.median(rss)))[:, None]
     observed = complement @ (residuals.T @ residuals) @ complement.T
 
     lag_one = lag_two = 0.0
@@ -183,8 +206,7 @@ def _fit_covariance(residuals: Array, complement: Array) -> Array:
 
 def _autocorrelations(covariance: Array) -> Array:
     """The mean correlation of frames 1 apart, and of frames 2 apart."""
-    # The small addition keeps a frame with almost no variance from counting.
-    variance = np.diag(covariance) + 1e-3 * np.trace(covariance) / len(covariance)
+    variance = np.diag(covariance) + _LEAST_VARIANCE * np.trace(covariance) / len(covariance)
     correlation = covariance / np.sqrt(np.outer(variance, variance))
     return np.array([np.trace(correlation, lag) / np.trace(correlation) for lag in (1, 2)])
 
@@ -203,7 +225,7 @@ def _sample(rows: Array) -> Array:
 def _power(matrix: Array, exponent: float) -> Array:
     """A power of a covariance matrix. Eigenvalues that rounding left near 0 are raised first."""
     eigenvalues, eigenvectors = np.linalg.eigh(matrix)
-    eigenvalues = np.maximum(eigenvalues, 1e-9 * eigenvalues[-1])
+    eigenvalues = np.maximum(eigenvalues, _LEAST_EIGENVALUE * eigenvalues[-1])
     return np.asarray(eigenvectors * eigenvalues**exponent @ eigenvectors.T)
 
 
