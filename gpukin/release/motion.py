@@ -12,7 +12,7 @@ from gpukin.core.arrays import Array, refuse_masked, to_host
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
 from gpukin.release.movements import candidate_courses, fit_movements
-from gpukin.release.registration import register, rigid_design
+from gpukin.release.registration import Poses, register, rigid_design
 from gpukin.release.striatum import box_around, plain_mask
 
 MARGIN = 60
@@ -20,6 +20,10 @@ MARGIN = 60
 _EARLIEST = 5  # minutes: an earlier frame shows blood and flow, and is too unlike the later ones
 _STEADY = 15  # minutes: the frames from here on make the image that all are aligned with
 _FEWEST_FRAMES = 8
+_LARGEST = 5  # mm: a larger movement may be misjudged, and spoils the correction of attenuation
+_LARGEST_ERROR = 0.5  # mm in a typical frame: with more, a step of 1 mm may go unseen
+_ROUGH_MARGIN = 15  # mm about the mask, in which a large movement is sought
+_ROUGH_PARTS = 4  # of the scan: the mean of each is clear of noise
 _SPLINE_REACH = 4  # voxels, beyond which a cubic spline's weights are under 1%
 
 
@@ -43,6 +47,9 @@ class Motion:
         The root mean square distance of the mask's voxels from its centre, in mm.
     voxel_size : ndarray, shape (3,)
         In mm.
+    rough_distance : float
+        The largest shift between parts of the scan, in mm, to the nearest voxel. It also shows a
+        movement that is too large for the other estimates.
     """
 
     shifts: Array
@@ -52,6 +59,7 @@ class Motion:
     centre: Array
     radius: float
     voxel_size: Array
+    rough_distance: float
 
     @property
     def is_measured(self) -> bool:
@@ -64,6 +72,18 @@ class Motion:
         turned = np.radians(self.rotations) * self.radius
         # On average, two thirds of a voxel's squared distance from the centre is across the axis.
         return np.asarray(np.sqrt(np.sum(self.shifts**2 + 2 / 3 * turned**2, axis=1)))
+
+    @property
+    def notes(self) -> list[str]:
+        """Warnings for the user, where motion may be left in the image."""
+        advice = "Realign the frames first, as PETPrep does."
+        if not self.is_measured:
+            return [f"The image has too few edges or frames to show head motion. {advice}"]
+        if (largest := max(self.displacement.max(), self.rough_distance)) > _LARGEST:
+            return [f"The head moved by {largest:.0f} mm, too far to correct reliably. {advice}"]
+        if np.nanmedian(self.errors, axis=0).max() > _LARGEST_ERROR:
+            return [f"The image is too noisy to show small movements of the head. {advice}"]
+        return []
 
     def corrected(self, image: Array, mask: Array) -> Array:
         """Give the curves that a mask's voxels would have had if the head had kept still.
@@ -162,24 +182,45 @@ def estimate_motion(
     activity = np.sum(curves, axis=0, where=np.isfinite(curves), dtype=float)
     used = np.flatnonzero((frames.mid > _EARLIEST) & (activity > 0))
     poses = None
+    rough_distance = 0.0
     if len(used) >= _FEWEST_FRAMES:
         box = box_around(mask, MARGIN / size)
         time = frames.mid[used]
         weights = frames.duration[used] * (time >= min(_STEADY, np.median(time)))
         volumes = [image[box][..., frame] for frame in used]
-        poses = register(volumes, weights / weights.sum(), mask[box], size, radius)
+        courses = candidate_courses(time, np.nan_to_num(suspects[used]).reshape(len(used), -1))
+
+        def path_of(poses: Poses) -> Array:
+            return fit_movements(poses, courses)[0]
+
+        poses = register(volumes, time, weights / weights.sum(), mask[box], size, radius, path_of)
+        near = box_around(mask, _ROUGH_MARGIN / size)
+        rough_distance = _rough_distance(image[near], used[weights > 0], size)
 
     path = np.zeros((len(frames), 6))
     measured, errors = np.full((2, len(frames), 3), np.nan)
     if poses:
-        known = np.nan_to_num(suspects[used]).reshape(len(used), -1)
-        movement, residuals = fit_movements(poses, candidate_courses(time, known))
+        movement, residuals = fit_movements(poses, courses)
         last_used = np.searchsorted(used, np.arange(len(frames)), "right") - 1
         path = movement[np.maximum(last_used, 0)]
         measured[used] = (movement + residuals)[:, :3]
         errors[used] = np.sqrt(poses.variances[:, :3])
     rotations = np.degrees(path[:, 3:] / radius)
-    return Motion(path[:, :3], rotations, measured, errors, centre, radius, size)
+    return Motion(path[:, :3], rotations, measured, errors, centre, radius, size, rough_distance)
+
+
+def _rough_distance(image: Array, frames: Array, voxel_size: Array) -> float:
+    """The farthest that a later part of these frames is from the first, by cross-correlation."""
+    means = []
+    for part in np.array_split(frames, _ROUGH_PARTS):
+        mean = np.nan_to_num(image[..., part], posinf=0, neginf=0).mean(axis=-1, dtype=float)
+        means.append(np.where(mean != 0, mean - mean.sum() / max(np.count_nonzero(mean), 1), 0))
+    distances = []
+    for mean in means[1:]:
+        likeness = np.fft.ifftn(np.fft.fftn(mean) * np.fft.fftn(means[0]).conj()).real
+        lag = np.array(np.unravel_index(np.argmax(likeness), mean.shape))
+        distances.append(np.linalg.norm(np.minimum(lag, mean.shape - lag) * voxel_size))
+    return float(max(distances))
 
 
 def _checked(image: Array, mask: Array, frames: int) -> tuple[Array, Array]:

@@ -6,7 +6,8 @@ side of a patch than from the other. So each patch of each frame is fitted with 
 mean image, and with the shift that all patches share.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,6 +22,7 @@ _MASK_SHARE = 0.01  # of a point's value: with this much from the mask, its patc
 _SCATTER = 0.1  # of the highest activity: it adds to the variance of every patch
 _ROUNDING = 1e-4  # of the activity: what varies less than this is only rounding
 _LARGEST_POSE = 5  # mm: a prior, which keeps a step near 0 along an axis that no edge shows
+_TREND_TERMS = 5  # of a polynomial in log time, which follows a patch's contrast but not its noise
 _MOST_ITERATIONS = 10
 _SETTLED = 0.15  # mm: a step is right to a few percent, so a smaller one can be the last
 
@@ -54,11 +56,18 @@ def rigid_design(offsets: Array) -> Array:
 
 
 def register(
-    volumes: list[Array], weights: Array, mask: Array, voxel_size: Array, radius: float
+    volumes: list[Array],
+    time: Array,
+    weights: Array,
+    mask: Array,
+    voxel_size: Array,
+    radius: float,
+    path_of: Callable[[Poses], Array],
 ) -> Poses | None:
     """Align frames with their weighted mean, by Gauss-Newton steps. None if edges are too few.
 
-    Rotations are about the centre of the mask, and are measured at `radius` mm from it.
+    Rotations are about the centre of the mask, and are measured at `radius` mm from it. Each
+    step starts from the `path_of` the last poses, so that a noisy frame cannot wander off alone.
     """
     mean, missing = _mean_and_missing(volumes, weights)
     patches = _sharpest(Patches.covering(mean.shape, voxel_size), mean, missing, mask)
@@ -69,6 +78,7 @@ def register(
     # The odd frames less the even ones have the noise of their mean, but none of its edges.
     odd = np.arange(len(weights)) % 2 == 1
     alternating = weights * np.where(odd, 0.5 / weights[odd].sum(), -0.5 / weights[~odd].sum())
+    trends = np.linalg.qr(np.vander(np.log(time / np.median(time)), _TREND_TERMS))[0]
     values = np.zeros((len(volumes), 6))
     for _ in range(_MOST_ITERATIONS):
         extremes = np.unique([values[:, :3].argmin(axis=0), values[:, :3].argmax(axis=0)])
@@ -90,12 +100,14 @@ def register(
             return None
         # Sampling moves a patch without turning it, so that part is added to first order.
         turning = _without(basis, _turned(slopes, radius)) @ values.T
-        step = _step(samples[seen], turning[seen], basis[seen], effects[seen], weights)
-        change = step.values - weights @ step.values
+        step = _step(samples[seen], turning[seen], basis[seen], effects[seen], weights, trends)
+        poses = replace(step, values=values + step.values)
+        path = path_of(poses)
+        change = path - weights @ path - values
         values += change
-        if np.all(change**2 < np.maximum(_SETTLED**2, step.variances)):
+        if np.abs(change).max() < _SETTLED:
             break
-    return Poses(values, step.covariances, step.flatness)
+    return poses
 
 
 def _mean_and_missing(volumes: list[Array], weights: Array) -> tuple[Array, Array]:
@@ -163,12 +175,15 @@ def _real_share(gradient: Array, noise: Array) -> Array:
     return np.asarray(real / np.where(total > 0, total, 1))
 
 
-def _step(samples: Array, turning: Array, basis: Array, effects: Array, weights: Array) -> Poses:
+def _step(
+    samples: Array, turning: Array, basis: Array, effects: Array, weights: Array, trends: Array
+) -> Poses:
     """The poses that are left in samples of shape (patches, points, frames).
 
     `effects` is (patches, points, 6): how each parameter changes the samples of the mean image.
+    `trends` is an orthonormal basis of smooth courses over the frames.
     """
-    level, contrast = np.moveaxis(basis[..., :2].swapaxes(1, 2) @ samples, 1, 0)
+    level, contrast = np.moveaxis(basis[..., :2].swapaxes(1, 2) @ samples @ trends @ trends.T, 1, 0)
     typical = (contrast @ weights)[:, None]
     gain = contrast / np.where(typical > 0, typical, np.inf)
     residuals = _without(basis, samples) + gain[:, None] * turning

@@ -56,8 +56,8 @@ def motion_section(
 
 
 def _summary(motion: Motion) -> str:
-    if not motion.is_measured:
-        return "The image has too few edges or frames to show motion, so none was taken out."
+    if motion.notes:
+        return " ".join(motion.notes)
     largest = motion.displacement.max()
     if not largest:
         return "No movement stood out from the noise, so the image was left as it is."

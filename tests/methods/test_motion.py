@@ -41,6 +41,13 @@ def test_a_release_is_not_taken_for_motion(margin):
     motion = estimate(strong, 0, margin)
     assert motion.is_measured
     assert not motion.displacement.any()
+    assert not motion.notes
+
+
+def test_motion_that_may_be_left_is_noted():
+    far = replace(STILL, movements=(Movement(35, (8, -4, 8)),))
+    assert "too far" in estimate(far, 0).notes[0]
+    assert "too noisy" in estimate(replace(STILL, noise=0.4), 0).notes[0]
 
 
 def test_a_still_head_keeps_its_exact_values():
