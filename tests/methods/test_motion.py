@@ -104,8 +104,9 @@ def test_a_suspect_counts_only_as_far_as_the_image_shows_it():
     ]
     phantom = replace(STILL, movements=tuple(movements))
     image = phantom.scan()[0]
-    helped = error(phantom, motion_of(image, suspects=wander[:, None]))
-    assert helped < 0.7 * error(phantom, motion_of(image))
+    helped = motion_of(image, suspects=wander[:, None])
+    assert np.corrcoef(helped.shifts[:, 0], wander)[0, 1] > 0.99
+    assert error(phantom, helped) < error(phantom, motion_of(image))
 
 
 @pytest.mark.parametrize(
