@@ -48,6 +48,8 @@ def _sections(findings: FitFindings) -> Iterator[Section]:
         focus = np.where(_trusted(fit), next(iter(fit.values())), np.nan)
         slicer = Slicer(scan.voxels.image, scan.voxels.mask, focus)
         yield _maps(scan.voxels, findings.voxels, slicer)
+        if slicer.is_body:
+            yield _projections(fit, slicer)
         if section := misfit_section(findings, slicer, fit.backend):
             yield section
         if findings.filtered.is_changed:
@@ -97,6 +99,16 @@ def _maps(voxels: Voxels, found: Estimates, slicer: Slicer) -> Section:
         Picture.of(slicer.categories(fit.status, names), "Status of each voxel.")
     )
     section.tables.append(Grid.of(by_column(rows)))
+    return section
+
+
+def _projections(fit: Fit, slicer: Slicer) -> Section:
+    text = "The highest value along each line, among the voxels that determine the parameter."
+    section = Section("Projections", text)
+    for name in dict.fromkeys([next(iter(fit)), *(one for one in ("K1", "VB") if one in fit)]):
+        values = np.where(_trusted(fit, name), fit[name], np.nan)
+        caption = f"{name}, from the front and from the side."
+        section.pictures.append(slicer.projections(values, with_unit(name), caption))
     return section
 
 

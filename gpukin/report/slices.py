@@ -14,12 +14,14 @@ from gpukin.core.arrays import Array
 from gpukin.io.nifti import Image
 from gpukin.report.page import Picture
 from gpukin.report.style import WIDTH
+from gpukin.scan.head import is_body
 
 ABOUT_SLICES = (
     "The subject's left is on the left. Black is outside the mask or has no estimate. The files "
     "are not clipped, but colours span the 1st to the 99.5th percentile."
 )
-_AXIAL_SLICES = 5
+_SLICES = 5
+_TALLEST, _TALLEST_BODY = 2.4, 4.5  # inches
 _BINS = 60
 _CATEGORY_COLOURS = ("#dfe6ee", "#4c78a8", "#e45756", "#f2b134", "#b279a2", "#54a24b")
 
@@ -28,7 +30,8 @@ class Slicer:
     """Draws the same slices of any map of the voxels in a mask.
 
     The coronal, the sagittal and one axial slice pass through the highest of `focus`, a value for
-    each of those voxels. A surface comes without its mesh, so its maps are drawn as histograms.
+    each of those voxels. A body is shown by coronal slices in place of axial ones. A surface comes
+    without its mesh, so its maps are drawn as histograms.
     """
 
     def __init__(self, grid: Image, mask: Array, focus: Array) -> None:
@@ -44,9 +47,13 @@ class Slicer:
         centre = [int(np.argmax(hot.sum(axis=_others(axis)))) for axis in range(3)]
         box = [slice(along[0], along[-1] + 1) for along in used]
 
-        axial = used[2][np.linspace(0, len(used[2]) - 1, _AXIAL_SLICES + 2).astype(int)[1:-1]]
-        axial[np.argmin(np.abs(axial - centre[2]))] = centre[2]
-        cuts = [(2, int(z)) for z in np.unique(axial)] + [(1, centre[1]), (0, centre[0])]
+        self.is_body = not self._is_surface and is_body(volume > 0, float(self._size.prod()))
+        across = 1 if self.is_body else 2
+        places = used[across][np.linspace(0, len(used[across]) - 1, _SLICES + 2).astype(int)[1:-1]]
+        places[np.argmin(np.abs(places - centre[across]))] = centre[across]
+        cuts = [(across, int(place)) for place in np.unique(places)]
+        cuts += [(axis, centre[axis]) for axis in reversed(range(across))]
+        self._numbers = volume[tuple(box)] if self.is_body else None
         self._planes: list[tuple[int, Array]] = []
         for axis, index in cuts:
             plane = volume[(*box[:axis], index, *box[axis + 1 :])].T
@@ -68,7 +75,22 @@ class Slicer:
             low = -(high := max(high, -low))
         if self._is_surface:
             return Picture.of(_histogram(values[among], (low, high), _BINS, label), caption)
-        figure, _ = self._draw(values, colormaps[colours], low, high, label=label, extend="both")
+        planes = self._cut(values)
+        figure, _ = self._draw(planes, colormaps[colours], low, high, label=label, extend="both")
+        return Picture.of(figure, caption)
+
+    def projections(self, values: Array, label: str, caption: str) -> Picture:
+        """A body's highest value along each line, from the front and the side. NaN is ignored."""
+        assert self._numbers is not None
+        padded = np.append(np.float32(np.nan), values)
+        front, side = [], []
+        for plane in np.moveaxis(self._numbers, 2, 0):
+            plane_values = padded[plane]
+            front.append(np.fmax.reduce(plane_values, axis=1))
+            side.append(np.fmax.reduce(plane_values, axis=0))
+        planes = [(1, np.array(front)), (0, np.array(side))]
+        low, high = colour_range(planes[0][1])
+        figure, _ = self._draw(planes, colormaps["inferno"], low, high, label=label, extend="both")
         return Picture.of(figure, caption)
 
     def categories(self, codes: Array, names: Mapping[int, str]) -> Figure:
@@ -78,16 +100,21 @@ class Slicer:
             figure.axes[0].set_xticks(list(names), labels=list(names.values()))
             return figure
         colours = ListedColormap(_CATEGORY_COLOURS[: len(names)])
-        figure, bar = self._draw(codes, colours, -0.5, len(names) - 0.5)
+        figure, bar = self._draw(self._cut(codes), colours, -0.5, len(names) - 0.5)
         bar.set_ticks(list(names), labels=list(names.values()))
         return figure
 
+    def _cut(self, values: Array) -> list[tuple[int, Array]]:
+        """The values in each slice, with the axis that it lies across."""
+        return [(axis, np.where(one > 0, values[one - 1], np.nan)) for axis, one in self._planes]
+
     def _draw(
-        self, values: Array, colours: Any, low: float, high: float, **bar: Any
+        self, planes: list[tuple[int, Array]], colours: Any, low: float, high: float, **bar: Any
     ) -> tuple[Figure, Colorbar]:
-        extents = np.array([self._size[list(_others(a))] * p.shape[::-1] for a, p in self._planes])
+        extents = np.array([self._size[list(_others(a))] * p.shape[::-1] for a, p in planes])
         margin, widths = 1.2, extents[:, 0] * 1.06
-        inches = min((WIDTH - margin) / widths.sum(), 2.4 / extents[:, 1].max(), 2.4 / widths.max())
+        tallest = _TALLEST_BODY if self.is_body else _TALLEST
+        inches = min((WIDTH - margin) / widths.sum(), tallest / max(extents[:, 1].max(), *widths))
         width, height = widths.sum() * inches + margin, max(extents[:, 1].max() * inches, 1.2) + 0.1
         figure = Figure((width, height))
         axes = figure.add_axes(
@@ -95,10 +122,10 @@ class Slicer:
         )
         colours = colours.with_extremes(bad="black")
         for left, (across, up), (axis, plane) in zip(
-            np.cumsum(widths) - widths / 1.03, extents, self._planes, strict=True
+            np.cumsum(widths) - widths / 1.03, extents, planes, strict=True
         ):
             picture = axes.imshow(
-                np.where(plane > 0, values[plane - 1], np.nan),
+                plane,
                 colours,
                 vmin=low,
                 vmax=high,

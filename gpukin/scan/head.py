@@ -1,4 +1,4 @@
-"""A generous mask of the head, from the time-averaged image."""
+"""A generous mask of the head or the body, from the time-averaged image."""
 
 import numpy as np
 
@@ -11,20 +11,24 @@ _SHARE, _PERCENTILE = 0.1, 98
 _SAMPLE = 200_000  # voxels: enough for that percentile
 _HOT = 3  # times the level of tissue, above which voxels do not count towards that percentile
 _APART = 2  # voxels between two whose difference shows the noise
+_BODY_STEPS = 4
+_LARGEST_HEAD = 15e6  # mm³ of the box about it: a head and neck fill under 10 litres of one
 
 
 def head_mask(mean: Array, voxel_volume: float = TYPICAL_VOXEL) -> Array:
-    """Find the head in a time-averaged image.
+    """Find the head or the body in a time-averaged image.
 
-    It is the voxels above a tenth of the 98th percentile of the positive ones, without lone
-    specks and with holes filled. A bladder or a gland does not count towards that percentile.
+    A head is the voxels above a tenth of the 98th percentile of the positive ones, without lone
+    specks and with holes filled. A bladder or a gland does not count towards that percentile. If
+    those voxels lie too far apart for a head, it is a body. That is the voxels above a tenth of
+    its own median, so it holds the fat and the lungs too.
 
     Parameters
     ----------
     mean : ndarray, shape (x, y, z)
         The image's mean over time, in any unit.
     voxel_volume : float, optional
-        In cubic millimetres. It tells how many voxels a hot organ can have.
+        In cubic millimetres. It tells how many voxels a hot organ and a head can have.
 
     Returns
     -------
@@ -38,15 +42,45 @@ def head_mask(mean: Array, voxel_volume: float = TYPICAL_VOXEL) -> Array:
     sample = positive[::step]
     ceiling = _HOT * tissue_level(sample, _noise(mean), step * voxel_volume)
     threshold = _SHARE * np.percentile(sample[sample <= ceiling], _PERCENTILE)
-    core = mean > threshold
-    in_bright_neighbourhood = neighbourhood_sum(mean) > 27 * threshold
-    core &= neighbourhood_sum(in_bright_neighbourhood)
+    local = neighbourhood_sum(mean) / 27
+    core = _without_specks(mean, local, threshold)
     if not core.any():
         raise InputError("no head was found in it. Give --mask.")
-    enclosed = np.ones_like(core)
-    for axis in np.flatnonzero(np.array(core.shape) > 2):
-        enclosed &= enclosed_along(core, int(axis))
-    return np.asarray(core | enclosed)
+    axes = np.flatnonzero(np.array(core.shape) > 2)
+    sides = len(axes)
+    if is_body(core, voxel_volume):
+        threshold = _body_threshold(local[mean > 0][::step], threshold)
+        core = _without_specks(mean, local, threshold)
+        sides = min(sides, 2)  # the field of view may end within the lungs
+    enclosed = np.zeros_like(core, np.uint8)
+    for axis in axes:
+        enclosed += enclosed_along(core, int(axis))
+    return np.asarray(core | (enclosed >= sides))
+
+
+def is_body(mask: Array, voxel_volume: float) -> bool:
+    """Whether the box that holds nearly all of a 3D mask is too large for a head."""
+    if mask.size * voxel_volume <= _LARGEST_HEAD:
+        return False
+    box = voxel_volume
+    for others in ((1, 2), (0, 2), (0, 1)):
+        counts = np.cumsum(np.count_nonzero(mask, axis=others))
+        first, last = np.searchsorted(counts, counts[-1] * np.array([0.01, 0.99]))
+        box *= last - first + 1
+    return bool(box > _LARGEST_HEAD)
+
+
+def _without_specks(mean: Array, local: Array, threshold: float) -> Array:
+    """The voxels above a threshold that lie in or beside a neighbourhood which is above it too."""
+    return np.asarray((mean > threshold) & neighbourhood_sum(local > threshold))
+
+
+def _body_threshold(sample: Array, of_organs: float) -> float:
+    """A tenth of the median of all that is above it, sought from well under the organs' level."""
+    threshold = _SHARE * of_organs
+    for _ in range(_BODY_STEPS):
+        threshold = _SHARE * float(np.median(sample[sample > threshold]))
+    return min(threshold, of_organs)
 
 
 def _noise(volume: Array) -> float:
