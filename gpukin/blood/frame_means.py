@@ -12,13 +12,14 @@ from gpukin.forward.weights import per_frame
 
 _SECOND = 1 / 60
 _ARRIVED = 0.003  # a frame under this share of the peak holds noise or scatter, not the bolus
-_FLOOR = 1e-4  # of the peak: stands for a mean that noise took to zero, which has no logarithm
-_RISE_POWER = 1.5  # a bolus rises as a power of time: 1 in Feng's model, 2 or more if dispersed
-_TIME_SCALE = 10 * _SECOND  # of a bolus; later on the curve's scale is the time since arrival
+_HIGHEST = 2.5  # times the highest mean: a curve that peaks higher has only followed noise
+_RISE_POWER = 2  # a bolus rises as a power of time: 1 in Feng's model, 2 or more if dispersed
+_TIME_SCALE = 30 * _SECOND  # of a bolus; later on the curve's scale is the time since arrival
 _ONSETS = 20  # moments of arrival that are tried
-_STEP = 0.04  # between samples, as a share of the curve's time scale
+_STEP = 0.02  # between samples, as a share of the curve's time scale
 _FEWEST_STEPS = 4  # in a frame
-_ITERATIONS = 30
+_LOPSIDED = 4  # the ratio of two intervals between knots, beyond which one holds a gap
+_ITERATIONS = 15
 _BEYOND = 2  # minutes after the last frame, which a negative delay brings into the scan
 
 
@@ -58,7 +59,7 @@ def input_from_frames(frames: Frames, whole_blood: ArrayLike) -> InputFunction:
     earliest = frames.end[first - 1] if first else min(frames.start[0], 0)
     onsets = np.linspace(earliest, frames.end[first], _ONSETS, endpoint=False)
     boluses = (_Bolus(frames, means, first, onset) for onset in onsets)
-    bolus = min(boluses, key=lambda one: one.roughness)
+    bolus = min(boluses, key=lambda one: (one.is_spiky, one.roughness))
     time, values = _continued(frames, means, bolus.grid.time, bolus.kept_values())
     return InputFunction(time, values, values)
 
@@ -116,13 +117,14 @@ class _Bolus:
         rise = (since / (since + _TIME_SCALE)) ** _RISE_POWER
         clock = grid.warped(grid.time)
         knots = grid.means(rise * clock)[first:] / grid.means(rise)[first:]
-        target = np.log(np.maximum(means[first:], _FLOOR * means.max()))
+        target = np.log(_positive(means[first:]))
         heights = target - np.log(grid.means(rise)[first:])
         for _ in range(_ITERATIONS):
             self._values = rise * np.exp(_spline(knots, heights, clock))
             heights += target - np.log(grid.means(self._values)[first:])
         slopes = np.diff(heights) / np.diff(knots)
         self.roughness = np.sum(np.diff(slopes) ** 2 / (knots[2:] - knots[:-2]))
+        self.is_spiky = self._values.max() > _HIGHEST * means.max()
 
     def kept_values(self) -> Array:
         """Give the curve at the grid's times, with what its means still lack made up."""
@@ -141,12 +143,22 @@ class _Bolus:
         return edges + shape * grid.per_sample(lacking / grid.means(shape))
 
 
+def _positive(means: Array) -> Array:
+    """Replace the means that have no logarithm by those of the frames about them."""
+    place, has_activity = np.arange(len(means)), means > 0
+    return np.interp(place, place[has_activity], means[has_activity])
+
+
 def _spline(knots: Array, heights: Array, at: Array) -> Array:
     """Interpolate by cubics whose slopes are local, so that a noisy knot disturbs few others."""
-    slopes = np.gradient(heights, knots)
+    slopes, widths = np.gradient(heights, knots), np.diff(knots)
+    # Beside a gap, the slope between two close knots would carry their noise far into it.
+    is_lopsided = np.abs(np.log(widths[1:] / widths[:-1])) > np.log(_LOPSIDED)
+    chords = (heights[2:] - heights[:-2]) / (knots[2:] - knots[:-2])
+    slopes[1:-1] = np.where(is_lopsided, chords, slopes[1:-1])
     within = np.clip(at, knots[0], knots[-1])
     left = np.clip(np.searchsorted(knots, within) - 1, 0, len(knots) - 2)
-    width = np.diff(knots)[left]
+    width = widths[left]
     x = (within - knots[left]) / width
     chord = np.diff(heights)[left]
     bow = (1 - x) * (slopes[left] * width - chord) - x * (slopes[left + 1] * width - chord)
