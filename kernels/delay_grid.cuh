@@ -5,6 +5,7 @@
 
 struct alignas(16) DelayGrid {
     float units[NODES][RANK][COLUMNS];  // POINTS unit members, and then the unit fixed column
+    float delays[NODES];                // their positions
     float fixed_length[NODES];
     float overlap[NODES][POINTS];       // the cosine between a member and the fixed column
     float stretch[NODES][POINTS];       // 1 / that sine
@@ -30,7 +31,7 @@ DEVICE void improve(const DelayGrid& grid, int node, const real (&scores)[COLUMN
         component[j] = grid.overlap[node][j] * grid.stretch[node][j];
     }
     real most = splat(0.f), number = splat(POINTS - 1);
-    if (MEMBERS > 0) UNROLL for (int j = 0; j < POINTS; ++j) {
+    UNROLL for (int j = 0; j < POINTS; ++j) {
         const real part = FREE ? select(fixed > component[j] * rest[j], rest[j], splat(0.f)) : rest[j];
         number = select(part > most, splat(j), number);
         most = larger_size(most, part);
@@ -77,18 +78,19 @@ DEVICE void rank_delays(const Candidate (&profile)[NODES], real (&merit)[NODES])
     }
 }
 
-// The best delay that is left, and its candidate. It and its neighbours are then struck out.
-DEVICE real take_best(const Candidate (&profile)[NODES], real (&merit)[NODES], Candidate& chosen) {
-    real most = splat(-HUGE_VALUE), number = splat(0.f);
+// The position of the best delay that is left, and its candidate. It and its neighbours are then struck out.
+DEVICE real take_best(const DelayGrid& grid, const Candidate (&profile)[NODES], real (&merit)[NODES], Candidate& chosen) {
+    real most = splat(-HUGE_VALUE), number = splat(0.f), delay = splat(0.f);
     chosen = profile[0];
     UNROLL_BY(1) for (int node = 0; node < NODES; ++node) {
         const mask better = merit[node] > most;
         keep(chosen, better, profile[node]);
         number = select(better, splat(node), number);
+        delay = select(better, splat(grid.delays[node]), delay);
         most = larger(merit[node], most);
     }
     UNROLL_BY(1) for (int node = 0; node < NODES; ++node) {
         merit[node] = select(magnitude(number - float(node)) <= float(NEIGHBOURS), splat(-HUGE_VALUE), merit[node]);
     }
-    return number;
+    return delay;
 }

@@ -118,9 +118,9 @@ DEVICE Point search(const Design& design, const Design& gathered, const Unit& cu
     best.rss = splat(HUGE_VALUE);
     UNROLL_BY(1) for (int round = 0; round <= FINAL; ++round) {
         if (round < STARTS) {
-            point.position[AT_DELAY] = take_best(profile, merit, candidate) * NODE_SPACING - float(DELAY_LIMIT);
+            point.position[AT_DELAY] = take_best(design.grid, profile, merit, candidate);
             if constexpr (TWO_RATES) point.position[0] = grid_position(candidate.slower);
-            if constexpr (MEMBERS > 0) point.position[AT_DELAY - 1] = grid_position(candidate.faster);
+            point.position[AT_DELAY - 1] = grid_position(candidate.faster);
         } else if (round == FINAL) {
             point = best;
         } else if constexpr (TWO_RATES) {
@@ -144,7 +144,7 @@ DEVICE Point search(const Design& design, const Design& gathered, const Unit& cu
 // and the slower rate if that is searched.
 DEVICE void linearise(const Design& gathered, const Unit& curve, const Point& point, Solution& solution) {
     const Sheet& sheet = gathered.sheet;
-    constexpr int OF_DELAY = FIXED + MEMBERS + (MEMBERS > 0);
+    constexpr int OF_DELAY = FIXED + MEMBERS + 1;
     Columns columns;
     Vector changes[DIRECTIONS];
     look_up_columns(gathered, point.position, false, columns);
@@ -185,7 +185,7 @@ DEVICE void linearise(const Design& gathered, const Unit& curve, const Point& po
 
 // Puts two members in the order of their rates, and a member of amplitude 0 at the idle rate.
 DEVICE void arrange(const Design& design, Point& point) {
-    real &slower = point.amplitude[MEMBERS > 0], &faster = point.amplitude[MEMBERS];
+    real &slower = point.amplitude[1], &faster = point.amplitude[MEMBERS];
     if constexpr (MEMBERS == 2) {
         // A searched member at the lowest rate is the pinned one.
         const real own = point.position[AT_DELAY - 1], other = PINNED ? splat(-1.f) : point.position[0];
@@ -206,24 +206,12 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
     Point point = search(design, gathered, unit);
     arrange(design, point);
 
-    Solution solution{};
-    solution.rss = whole_rss(unit, point.rss);
-    solution.coefficient[DELAY] = sheet.middle_delay + sheet.delay_unit * point.position[AT_DELAY];
-    solution.bounded = magnitude(point.position[AT_DELAY]) >= float(DELAY_LIMIT);
-    if (FIXED) {
-        solution.coefficient[0] = point.amplitude[0] / unit.whole;
-        solution.bounded = solution.bounded | (point.amplitude[0] >= unit.whole);
-    }
+    Solution solution = begin_solution(sheet, design.box, unit, point);
     UNROLL for (int k = 0; k < MEMBERS; ++k) {
-        real rate = splat(0.f);
-        if (k >= PINNED) {
-            rate = rate_at(sheet, point.position[k - PINNED]);
-            solution.bounded = solution.bounded | (magnitude(point.position[k - PINNED]) >= 1.f);
-        }
+        const real rate = k < PINNED ? splat(0.f) : rate_at(sheet, point.position[k - PINNED]);
         solution.coefficient[1 + 2 * k] = unit.length * point.amplitude[1 + k] * scale_at(sheet, rate);
         solution.coefficient[2 + 2 * k] = rate;
     }
     if constexpr (LINEARISE) linearise(gathered, unit, point, solution);
-    flag(solution, point.unconverged > 0.f, NOT_CONVERGED);
     return solution;
 }

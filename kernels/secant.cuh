@@ -8,6 +8,10 @@ struct alignas(16) Box {
     float low[PARAMETERS], high[PARAMETERS];
 };
 
+DEVICE mask at_limit(const Box& box, const Point& point, int p) {
+    return (point.position[p] <= box.low[p]) | (point.position[p] >= box.high[p]);
+}
+
 // Solves (H + damping I) step = g, for the Hessian H and the negative gradient g. The damping is
 // |g| / trust_radius, so the step is no longer than the radius, and is Newton's own at a minimum.
 DEVICE void damped_step(const Box& box, const Point& point, real trust_radius, real (&step)[PARAMETERS]) {

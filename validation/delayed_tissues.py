@@ -158,7 +158,7 @@ def tissues(model, count, rng, delays=(0, 35)):
 
 
 def noisy(frames, curves, level, rng):
-    """Noise whose variance follows each curve's own counts; `level` is its share in the last frame."""
+    """Noise that follows each curve's own counts; `level` is its share in the last frame."""
     variance = (
         (curves + 0.05 * curves[:, -1:]) * 2 ** (frames.mid / frames.half_life) / frames.duration
     )

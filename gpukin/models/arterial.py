@@ -1,7 +1,7 @@
 """What the arterial-input models share: blood volume, and binding potentials from VT."""
 
 from collections.abc import Mapping
-from dataclasses import field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Literal, TypeAlias
 
@@ -28,6 +28,15 @@ _FAR_BEYOND_DATA = 5
 
 class UndeterminedReference(InputError):
     """The model cannot give the reference region a VT."""
+
+
+@dataclass(frozen=True)
+class ReferenceVolume:
+    """The reference region's VT, with its status and the label of the model that gave it."""
+
+    volume: float
+    status: Status
+    label: str
 
 
 def _checked_free_fraction(free_fraction: float | None) -> float | None:
@@ -107,10 +116,10 @@ class ArterialModel(Model):
     delay_offset: float = 0.0
 
     def __post_init__(self) -> None:
-        self.vnd: float | None = None
+        self.vnd: Any = getattr(self, "vnd", None)  # a subclass may have it as a setting
         super().__post_init__()
         if self.reference is not None:
-            self._add_binding_potentials()
+            self._use_reference()
         elif self.free_fraction is not None:
             raise InputError("BPF needs a reference region as well as the free fraction.")
 
@@ -130,10 +139,11 @@ class ArterialModel(Model):
     def resolved_settings(self) -> dict[str, Recorded]:
         origin = "default" if self._arguments["vb"] is None else "given"
         resolved = {"vb": Recorded(self.vb, origin=origin)}
-        if self.vnd is not None:
-            origin = f"the reference's VT by {self.label}"
-            if self._vnd_status != Status.OK:
-                origin += f", which is {self._vnd_status.label}, so no BP is determined"
+        if self.reference is not None:
+            found = self._reference_fit
+            origin = f"the reference's VT by {found.label}"
+            if found.status != Status.OK:
+                origin += f", which is {found.status.label}, so no BP is determined"
             resolved["VND"] = Recorded(self.vnd, "mL/cm^3", origin)
         return resolved
 
@@ -185,19 +195,20 @@ class ArterialModel(Model):
             raise InputError(f"{self.label} holds VB fixed. Give a value, or use 1tc or 2tc.")
         return vb
 
-    def _add_binding_potentials(self) -> None:
+    def _use_reference(self) -> None:
         """Fit the reference region, and put the results that rest on its VT after VT itself."""
         design = self._design
         if "VT" not in design.results:
             raise InputError(f"{self.label} gives no VT here, so it has no use for a reference.")
         self.reference = per_frame(self.frames, self.reference, "the reference curve")
-        self.vnd, self._vnd_status = self._reference_volume()
+        self._reference_fit = self._fit_reference()
+        self.vnd = self._reference_fit.volume
         first = {"VT": design.results["VT"], "BPP": "VT - VND", "BPND": "BPP / VND"}
         if self.free_fraction is not None:
             first["BPF"] = "BPP / fP"
         constants = {**design.constants, "VND": self.vnd, "fP": self.free_fraction or 1}
         # No binding potential is determined unless the reference's VT is.
-        constants["has_VND"] = float(self._vnd_status == Status.OK)
+        constants["has_VND"] = float(self._reference_fit.status == Status.OK)
         volume = "if_positive(has_VND, VT)"
         scales = {
             "BPP": volume,
@@ -208,7 +219,7 @@ class ArterialModel(Model):
         results = {**first, **design.results}
         self._adopt(replace(design, results=results, constants=constants, scales=scales))
 
-    def _reference_volume(self) -> tuple[float, Status]:
+    def _fit_reference(self) -> ReferenceVolume:
         fit = self.fit(self.reference, backend="numpy")
         volume, status = float(fit["VT"]), Status(int(fit.status))
         area_ratio = self.reference @ self.frames.duration / self.plasma_area[-1]
@@ -218,4 +229,4 @@ class ArterialModel(Model):
                 f"{volume:.3g}, with status {status.label}. Use a simpler model, or leave the "
                 "reference out."
             )
-        return volume, status
+        return ReferenceVolume(volume, status, self.label)

@@ -54,6 +54,7 @@ PARAMETERS = {
     "k2a": ("Apparent efflux rate", "1/min"),
     "k2prime": ("Efflux rate from the reference region", "1/min"),
     "k3": ("Rate of binding or trapping", "1/min"),
+    "k3k4": ("Ratio of k3 to k4: the binding potential of the fit itself", "unitless"),
     "k4": ("Rate of release from binding", "1/min"),
     "Ki": ("Net influx rate", "mL/cm^3/min"),
     "penalty": ("L1 penalty, as a share of the weighted curve's length", "unitless"),
@@ -62,6 +63,7 @@ PARAMETERS = {
     "SUVR": ("Uptake, relative to the reference region", "unitless"),
     "V0": ("Intercept of the Patlak plot", "mL/cm^3"),
     "VB": ("Blood volume fraction", "unitless"),
+    "VS": ("Specific distribution volume, K1 k3 / (k2 k4)", "mL/cm^3"),
     "VT": ("Total distribution volume", "mL/cm^3"),
 }
 """The meaning and the unit of each result."""

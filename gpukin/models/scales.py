@@ -7,7 +7,7 @@ LEAST_KI = 0.002
 since no curve can place a rate of 0 within a factor of two."""
 
 DELAY_SCALE = 10
-"""In seconds, about the width of a bolus. A delay is judged against this, since 0 is a sound one."""
+"""In seconds, about the width of a bolus. A delay is judged against this, as 0 is a sound one."""
 
 _POSITIVE = ("VT", "DVR", "SUVR", "K1", "R1", "k2", "k2a", "k2prime", "k3", "k4", "VB")
 _BY_NAME = {name: name for name in _POSITIVE} | {

@@ -1,4 +1,4 @@
-"""The best fit by a grid of members, at each of a grid of delays. Twin of kernels/delay_grid.cuh."""
+"""The best fit by a grid of members, at each of some delays. Twin of kernels/delay_grid.cuh."""
 
 from collections.abc import Iterator
 
@@ -19,11 +19,11 @@ class DelayGrid:
 
     def __init__(self, sheet: Sheet, members: int, points: int, slower: int) -> None:
         self._sheet, self._members = sheet, members
-        self.delays = np.linspace(-DELAY_LIMIT, DELAY_LIMIT, _NODES)
+        self.delays = np.linspace(-DELAY_LIMIT, DELAY_LIMIT, _NODES if sheet.has_delay else 1)
         self.positions = np.linspace(-1, 1, points)
         delay, position = np.meshgrid(self.delays, self.positions, indexing="ij")
         columns = sheet.member_at(position.ravel(), delay.ravel())[:, VALUE]
-        columns = columns.reshape(_NODES, points, -1)
+        columns = columns.reshape(len(self.delays), points, -1)
         columns = np.concatenate([columns, sheet.fixed_at(self.delays)[:, :1]], axis=1)
         length = np.linalg.norm(columns, axis=-1)
         self._fixed_length = length[:, -1]
@@ -43,6 +43,7 @@ class DelayGrid:
         """The members of `struct DelayGrid`."""
         return {
             "units": self._units.mT,
+            "delays": self.delays,
             "fixed_length": self._fixed_length,
             "overlap": self._overlap,
             "stretch": self._stretch,
@@ -63,7 +64,7 @@ class DelayGrid:
         every = np.arange(len(merit))
         while True:
             node = merit.argmax(axis=1)
-            merit[np.abs(np.arange(_NODES) - node[:, None]) <= _NEIGHBOURS] = -np.inf
+            merit[np.abs(np.arange(len(self.delays)) - node[:, None]) <= _NEIGHBOURS] = -np.inf
             numbers = np.column_stack([slower[every, node], faster[every, node]]).astype(int)
             yield np.column_stack([self.positions[numbers], self.delays[node]])
 
@@ -90,7 +91,7 @@ class DelayGrid:
         )
         component = self._overlap * self._stretch
         limit = fixed[..., None] if free else np.inf
-        part = np.where((limit > component * rest) & (self._members > 0), np.maximum(rest, 0), 0)
+        part = np.where(limit > component * rest, np.maximum(rest, 0), 0)
         most = part.max(axis=-1)
         number = np.where(most > 0, part.argmax(axis=-1), len(self.positions) - 1)
         keep(fixed >= 0, base + most**2, number, number)

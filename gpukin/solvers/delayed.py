@@ -1,4 +1,4 @@
-"""Up to two non-negative members, at any rates and any delay. Twin of kernels/delayed.cu."""
+"""One or two non-negative members, at any rates and any delay. Twin of kernels/delayed.cu."""
 
 from functools import partial
 from itertools import islice
@@ -6,32 +6,23 @@ from itertools import islice
 import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.core.status import Status
-from gpukin.solvers import secant
 from gpukin.solvers.delay_grid import DelayGrid
 from gpukin.solvers.pair_errors import CLOSE, IDLE_RATE
-from gpukin.solvers.projection import MIN_SINE_SQUARED, TINY, Point, Projection, matvec, vecmat
-from gpukin.solvers.sheet import (
-    BY_DELAY,
-    BY_RATE,
-    DELAY_LIMIT,
-    VALUE,
-    Sheet,
-    SheetSolver,
-    Unit,
-    separate_errors,
-)
+from gpukin.solvers.projection import MIN_SINE_SQUARED, TINY, Point, matvec, vecmat
+from gpukin.solvers.secant import Box
+from gpukin.solvers.sheet import BY_DELAY, BY_RATE, DELAY_LIMIT, VALUE, Sheet, Unit
+from gpukin.solvers.sheet_solver import SheetSolver, separate_errors
 from gpukin.solvers.solver import BEYOND_BOUND, Directions, Solution
 
 _STARTS = 3
 _TRIAL_STEPS = 3  # from each start
-_TRIAL_GAIN = 1e-3  # a trial ends sooner if its next step promises under this share of the rss
 _POINTS = 23  # in the grid of one rate
 _PAIRED_POINTS = 11  # in the grid of two
+_EFFORT = 60  # nanoseconds for each coordinate, and each member or pair of searched rates
 
 
 class Delayed(SheetSolver):
-    """The best fit by up to two members of a sheet, at any rates and any delay in its range.
+    """The best fit by one or two members of a sheet, at any rates and any delay in its range.
 
     It minimises the weighted squares of the residual of ::
 
@@ -44,7 +35,7 @@ class Delayed(SheetSolver):
     sheet : Sheet
         The columns and the weights. It must have a range of delays.
     members : int
-        0, 1 or 2.
+        1 or 2.
     pinned : bool
         Whether the first of two rates stays at 0. The sheet's rates must then begin at 0.
 
@@ -54,81 +45,54 @@ class Delayed(SheetSolver):
     the delay.
     """
 
-    files = ("sheet.cuh", "projection.cuh", "secant.cuh", "delay_grid.cuh", "delayed.cu")
+    files = (*SheetSolver.files, "delayed.cu")
 
     def __init__(self, sheet: Sheet, members: int, pinned: bool = False) -> None:
-        super().__init__(sheet, members, 2 * members - pinned)
-        self._members, self._pinned = members, int(pinned)
+        self._pinned = int(pinned)
         self._rates = members - pinned  # how many are searched
-        self.effort = (1000, 2500, 4000, 10000)[members + (self._rates == 2)]
-        points = (2, _POINTS, _PAIRED_POINTS)[self._rates]
-        self._grid = DelayGrid(sheet, members, points, points - 1 if self._rates == 2 else 1)
+        if self._rates == 2:
+            grid = DelayGrid(sheet, members, _PAIRED_POINTS, slower=_PAIRED_POINTS - 1)
+        else:
+            grid = DelayGrid(sheet, members, _POINTS, slower=1)
         limits = np.array([*[1] * self._rates, DELAY_LIMIT])
-        self._box = secant.Box(-limits, limits)
+        super().__init__(sheet, grid, Box(-limits, limits), members, members, _TRIAL_STEPS)
         self._idle = sheet.rates.position(np.array(IDLE_RATE * sheet.rates.shift))
         self._pinned_knots = sheet.knots_at(-1)
+        self.effort = _EFFORT * (members + self._rates**2) * self._pinned_knots.shape[1]
         self.tables = {
-            **sheet.tables(),
-            **self._grid.tables,
-            "low": self._box.low,
-            "high": self._box.high,
+            **self.tables,
             "pinned_knots": self._pinned_knots,
-            "partners": np.vstack(list(self._grid.members)),
+            "partners": np.vstack(list(grid.members)),
             "idle_position": self._idle,
         }
-        self.switches = {
-            **self.switches,
-            **secant.SWITCHES,
-            **self._grid.switches,
-            "AMPLITUDES": members,
-            "PINNED": pinned,
-            "STARTS": _STARTS,
-            "TRIAL_STEPS": _TRIAL_STEPS,
-            "TRIAL_GAIN": _TRIAL_GAIN,
-            "CLOSE": CLOSE,
-        }
+        self.switches = {**self.switches, "PINNED": pinned, "STARTS": _STARTS, "CLOSE": CLOSE}
 
     def solve(self, curves: Array) -> Solution:
         unit = self.sheet.unit(curves)
         point = self._search(unit)
         self._arrange(point)
-
-        coefficient = np.zeros((2 + 2 * self._members, len(unit.z)))
-        rate = coefficient[2:-1:2]
+        solution = self.begin_solution(unit, point)
+        amplitude, rate = solution.coefficient[1:-1:2], solution.coefficient[2:-1:2]
         rate[self._pinned :] = self.sheet.rate_at(point.position[:, :-1].T)
-        coefficient[0] = point.amplitude[:, 0] / unit.whole
-        coefficient[1:-1:2] = unit.length * point.amplitude[:, 1:].T * self.sheet.scale_at(rate)
-        coefficient[-1] = self.sheet.delay_at(point.position[:, -1])
-        solution = Solution(coefficient, unit.whole_rss(point.rss))
-        solution.bounded = (np.abs(point.position) >= self._box.high).any(axis=1)
-        solution.bounded |= coefficient[0] >= 1
-        solution.flag(point.unconverged, Status.NOT_CONVERGED)
-        solution.linearise = partial(self._linearise, unit, point, coefficient)
+        amplitude[:] = unit.length * point.amplitude[:, 1:].T * self.sheet.scale_at(rate)
+        solution.linearise = partial(self._linearise, unit, point, solution.coefficient)
         return solution
 
     def _search(self, curves: Unit) -> Point:
-        def trial(start: Array, alone: bool = False) -> Point:
-            evaluate = partial(self._evaluate, curves, alone)
-            return self._box.descend(evaluate, start, _TRIAL_STEPS, _TRIAL_GAIN)
-
-        def keep(point: Point) -> None:
-            better = point.rss < best.rss
-            best.keep(better, point, better)
-
-        starts = islice(self._grid.starts(curves), _STARTS)
-        best, *others = (trial(start[:, 2 - self._rates :]) for start in starts)
+        evaluate = partial(self._evaluate, curves, False)
+        starts = islice(self.grid.starts(curves), _STARTS)
+        best, *others = (self.trial(evaluate, start[:, 2 - self._rates :]) for start in starts)
         for point in others:
-            keep(point)
+            best.improve(point)
         if self._rates == 2:
-            start, amplitude = best.position.copy(), best.amplitude[:, 1:]
+            merged, amplitude = best.position.copy(), best.amplitude[:, 1:]
             share = amplitude[:, 0] / (amplitude.sum(axis=1) + TINY)
-            start[:, 1] += share * (start[:, 0] - start[:, 1])
-            single = trial(start, alone=True)
-            keep(single)
-            keep(
-                trial(np.column_stack([self._best_partner(curves, single), single.position[:, 1:]]))
-            )
-        return self._box.descend(partial(self._evaluate, curves, False), best.position)
+            merged[:, 1] += share * (merged[:, 0] - merged[:, 1])
+            single = self.trial(partial(self._evaluate, curves, True), merged)
+            best.improve(single)
+            paired = np.column_stack([self._best_partner(curves, single), single.position[:, 1:]])
+            best.improve(self.trial(evaluate, paired))
+        return self.box.descend(evaluate, best.position)
 
     def _columns(self, position: Array, alone: bool = False) -> Array:
         """The fixed column and the members, as (curves, 1 + members, 3, rank)."""
@@ -142,18 +106,10 @@ class Delayed(SheetSolver):
             columns[1][:] = 0
         return np.stack(columns, axis=1)
 
-    def _with_known(self, curves: Unit, amplitude: Array) -> Array:
-        """The amplitudes, with that of the fixed column in place even if it is known."""
-        return np.column_stack(
-            [amplitude[:, 0] + self.sheet.known * curves.whole, amplitude[:, 1:]]
-        )
-
     def _evaluate(self, every: Unit, alone: bool, index: Array, position: Array) -> Point:
         curves, columns = every[index], self._columns(position, alone)
-        target = curves.z - self.sheet.known * curves.whole[:, None] * columns[:, 0, VALUE]
-        limit = curves.whole if self.sheet.has_fixed else None
-        projection = Projection(columns[:, :, VALUE], target, limit)
-        amplitude = self._with_known(curves, projection.amplitude)
+        projection = self.project(curves, columns[:, :, VALUE])
+        amplitude = self.with_known(curves, projection.amplitude)
         by_rate = (amplitude[..., None] * columns[:, :, BY_RATE])[:, 1 + self._pinned :]
         by_delay = amplitude[:, None] @ columns[:, :, BY_DELAY]
         return projection.point(position, np.concatenate([by_rate, by_delay], axis=1))
@@ -161,9 +117,9 @@ class Delayed(SheetSolver):
     def _best_partner(self, curves: Unit, single: Point) -> Array:
         """The position of the grid's member that lowers a single member's rss most."""
         columns = self._columns(single.position, alone=True)
-        amplitude = self._with_known(curves, single.amplitude)
+        amplitude = self.with_known(curves, single.amplitude)
         residual = curves.z - vecmat(amplitude, columns[:, :, VALUE])
-        inside = np.abs(single.position) < self._box.high
+        inside = ~self.box.at_limit(single.position)
         tangents = [
             columns[:, -1, VALUE],
             columns[:, 0, VALUE] * (single.amplitude[:, :1] > 0),
@@ -171,18 +127,18 @@ class Delayed(SheetSolver):
             vecmat(amplitude, columns[:, :, BY_DELAY]) * inside[:, 2:],
         ]
         rows = np.stack(tangents, axis=1)
-        node = np.abs(single.position[:, -1:] - self._grid.delays).argmin(axis=1)
-        members = self._grid.members[node]
+        node = np.abs(single.position[:, -1:] - self.grid.delays).argmin(axis=1)
+        members = self.grid.members[node]
         gram = rows @ rows.mT + 1e-14 * np.eye(len(tangents))
         members -= np.linalg.solve(gram, rows @ members.mT).mT @ rows
         along = np.maximum(matvec(members, residual), 0)
         explained = along**2 / (np.vecdot(members, members) + MIN_SINE_SQUARED)
-        return np.asarray(self._grid.positions[explained.argmax(axis=1)])
+        return np.asarray(self.grid.positions[explained.argmax(axis=1)])
 
     def _arrange(self, point: Point) -> None:
         """Put two members in the order of their rates, and one of amplitude 0 at the idle rate."""
         rates, amplitude = point.position[:, :-1], point.amplitude[:, 1:]
-        if self._members == 2:
+        if self.members == 2:
             is_pinned = (rates[:, -1] <= -1) & (amplitude[:, -1] > 0)
             swapped = is_pinned if self._pinned else rates[:, 1] < rates[:, 0]
             amplitude[swapped] = amplitude[swapped, ::-1]
@@ -192,18 +148,18 @@ class Delayed(SheetSolver):
     def _linearise(self, curves: Unit, point: Point, coefficient: Array) -> Directions:
         """The kernel's `linearise`, which gives the order of the directions."""
         sheet, first = self.sheet, int(self.sheet.has_fixed)
-        of_delay = first + self._members + (self._members > 0)
+        of_delay = first + self.members + 1
         columns = self._columns(point.position)
         errors = Directions.zeros(coefficient, self.unknowns)
         changes = np.zeros((self.unknowns, *curves.z.T.shape))
-        changes[: first + self._members] = np.moveaxis(columns[:, 1 - first :, VALUE], 0, -1)
+        changes[: first + self.members] = np.moveaxis(columns[:, 1 - first :, VALUE], 0, -1)
         errors.step[0, :first] = sheet.fixed_scale
-        for k in range(self._members):
+        for k in range(self.members):
             amplitude, rate = coefficient[1 + 2 * k : 3 + 2 * k]
             scale = errors.step[1 + 2 * k, first + k] = sheet.scale_at(rate)
             if k < self._pinned:
                 continue
-            place = of_delay - 1 if k == self._members - 1 else -1
+            place = of_delay - 1 if k == self.members - 1 else -1
             idle = ~(amplitude > 0)
             changes[place] = np.where(idle, 0, columns[:, 1 + k, BY_RATE].T)
             step = sheet.rates.radius * (rate + sheet.rates.shift) * scale / amplitude
@@ -212,7 +168,7 @@ class Delayed(SheetSolver):
             unknown = idle | (np.abs(point.position[:, k - self._pinned]) >= 1)
             beyond = BEYOND_BOUND * rate / errors.step[2 + 2 * k, place]
             errors.least[place] = np.where(unknown, beyond**2, 0)
-        amplitudes = self._with_known(curves, point.amplitude)
+        amplitudes = self.with_known(curves, point.amplitude)
         changes[of_delay] = vecmat(amplitudes, columns[:, :, BY_DELAY]).T
         self.linearise_delay(curves, point.position[:, -1], of_delay, errors)
         separate_errors(changes, errors)

@@ -32,6 +32,11 @@ class Point:
         for field in fields(self):
             getattr(self, field.name)[index] = getattr(other, field.name)[chosen]
 
+    def improve(self, other: "Point") -> None:
+        """Take the other point's fit of each curve for which that is better."""
+        better = other.rss < self.rss
+        self.keep(better, other, better)
+
 
 class Projection:
     """The best amplitudes of `columns`, which are (curves, 1 to 3, rank), for a `target`.

@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.solvers.projection import TINY, Point, matvec, vecmat
+
+Evaluate: TypeAlias = Callable[[Array, Array], Point]
+"""Takes the numbers of some curves and their positions, and gives their fits."""
 
 ITERATIONS = 100
 """The most steps of a search that is followed to its end."""
@@ -45,14 +49,18 @@ class Box:
     low: Array
     high: Array
 
+    def at_limit(self, position: Array) -> Array:
+        """Whether each position is at one of its limits."""
+        return np.asarray((position <= self.low) | (position >= self.high))
+
     def descend(
         self,
-        evaluate: Callable[[Array, Array], Point],
+        evaluate: Evaluate,
         start: Array,
         steps: int = ITERATIONS,
         enough: float = _RELATIVE_TOLERANCE,
     ) -> Point:
-        """The kernel's `descend`. `evaluate` takes the numbers of some curves, and their positions."""
+        """The kernel's `descend`."""
         active = np.arange(len(start))
         point = evaluate(active, np.clip(start, self.low, self.high))
         trust_radius = np.full(len(start), _FIRST_RADIUS)

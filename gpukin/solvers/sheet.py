@@ -10,14 +10,7 @@ from numpy.typing import ArrayLike
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.solvers.family import Rates
-from gpukin.solvers.solver import (
-    BEYOND_BOUND,
-    Directions,
-    Solver,
-    dots,
-    resolved,
-    squares,
-)
+from gpukin.solvers.solver import resolved, squares
 
 DELAY_LIMIT = 5
 """A delay's position runs from minus this to this. One unit of it then changes a curve about as
@@ -32,7 +25,6 @@ _SAMPLES = 2  # of the exact columns, in each cell
 _SPAN_ACCURACY = 3e-5  # as a family's
 _LEAST_RANK = 16  # the widest register of a CPU
 _ROUND = 4  # the kernel takes this many coordinates at a time
-_LEAST_SQUARES = 1e-12  # as in the kernel
 
 
 @dataclass(frozen=True)
@@ -160,7 +152,7 @@ class Sheet:
 
     def scale_at(self, rate: Array) -> Array:
         """The amplitude of the true member that equals the stored one."""
-        return np.asarray(self._member_scale * (rate + self.rates.shift))
+        return np.asarray(self.member_scale * (rate + self.rates.shift))
 
     def fixed_at(self, delay: Array) -> Array:
         """The stored fixed column and its derivative, as (positions, 2, rank)."""
@@ -206,9 +198,18 @@ class Sheet:
             "shift": self.rates.shift,
             "middle_delay": self.middle_delay,
             "delay_unit": self.delay_unit,
-            "member_scale": self._member_scale,
+            "member_scale": self.member_scale,
             "fixed_scale": self.fixed_scale,
             "known": self.known,
+        }
+
+    @property
+    def switches(self) -> dict[str, float]:
+        return {
+            "FIXED": self.has_fixed,
+            "DELAYED": self.has_delay,
+            "DELAY_LIMIT": DELAY_LIMIT,
+            "RATE_KNOTS": self._members.shape[1],
         }
 
     def _blend(self, knots: Array, position: Array, delay: Array) -> Array:
@@ -231,9 +232,9 @@ class Sheet:
             raise InputError(
                 "the input curve is zero or too plain, in the fitted frames, to fit with."
             )
-        self._member_scale = 1 / member_length
+        self.member_scale = 1 / member_length
         self.fixed_scale = 1 / (fixed_length or 1)
-        members, fixed = self._member_scale * members, self.fixed_scale * fixed
+        members, fixed = self.member_scale * members, self.fixed_scale * fixed
 
         rows = members.reshape(-1, len(root))
         if self.has_fixed or self.known:
@@ -247,48 +248,3 @@ class Sheet:
         kept = directions[:, :rank] * (root > 0)[:, None]
         self._basis = np.pad(kept, ((0, 0), (0, rank - kept.shape[1])))
         self._members, self._fixed = members @ self._basis, fixed @ self._basis
-
-
-class SheetSolver(Solver):
-    """curve = fixed * column + the sum of amplitude * member(rate), all at one delay.
-
-    The coefficients are `fixed` (0 if it is known), each member's amplitude and rate, and the delay.
-    """
-
-    twin_copies = 32  # each curve has its own sixteen rows of knots, and their blends
-
-    def __init__(self, sheet: Sheet, members: int, kinetic_unknowns: int) -> None:
-        self.sheet = sheet
-        self.weights = sheet.weights
-        self.unknowns = kinetic_unknowns + sheet.has_fixed + sheet.has_delay
-        self.require_freedom()
-        self.switches = {
-            "COEFFICIENTS": 2 + 2 * members,
-            "DIRECTIONS": self.unknowns,
-            "MEMBERS": members,
-            "FIXED": sheet.has_fixed,
-            "DELAYED": sheet.has_delay,
-            "DELAY_LIMIT": DELAY_LIMIT,
-            "RATE_KNOTS": _RATE_CELLS + 3,
-        }
-
-    def curves(self, coefficients: Array) -> Array:
-        return self.sheet.curves(coefficients)
-
-    def linearise_delay(
-        self, curves: Unit, position: Array, place: int, errors: Directions
-    ) -> None:
-        """The kernel's function of this name, for the direction at that place."""
-        errors.step[-1, place] = self.sheet.delay_unit / curves.length
-        beyond = (BEYOND_BOUND * curves.length) ** 2
-        errors.least[place] = np.where(np.abs(position) >= DELAY_LIMIT, beyond, 0)
-
-
-def separate_errors(columns: Array, errors: Directions) -> None:
-    """The kernel's function of this name, for columns of shape (directions, rank, curves)."""
-    for own, column in enumerate(columns):
-        for earlier in range(own):
-            part = dots(columns[earlier], column) * errors.gain[earlier]
-            column -= part * columns[earlier]
-            errors.step[:, own] -= part * errors.step[:, earlier]
-        errors.gain[own] = 1 / (squares(column) + _LEAST_SQUARES)
