@@ -1,7 +1,7 @@
 """Build a model for a scan, estimating the settings that the user left out."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from gpukin.blood.delay import estimate_delay, shows_delay
@@ -34,8 +34,9 @@ class Recipe:
         Values of the model's settings. Those that it does not have are ignored.
     weights : str or ndarray, optional
         A scheme, `counts`, or a weight for every frame of the scan before any window.
-    delay : float, "fit" or "each"
+    delay : float, "fit" or "each", optional
         The seconds by which to move the blood later. With `each`, every curve gets its own.
+        The default is that of `with_defaults`.
     last_frames : int, optional
         Take t* as the mid-time of this frame from the end.
     accept : collection of str
@@ -46,7 +47,7 @@ class Recipe:
 
     settings: Mapping[str, Any] = field(default_factory=dict)
     weights: str | Array | None = None
-    delay: float | Literal["fit", "each"] = "fit"
+    delay: float | Literal["fit", "each"] | None = None
     last_frames: int | None = None
     accept: Collection[str] = ()
     records: Mapping[str, Recorded] = field(default_factory=dict)
@@ -90,6 +91,7 @@ def build_model(
     """
     with blame(scan.path):
         require_dynamic(kind, scan.all_frames)
+    recipe = with_defaults(recipe, kind, scan)
     examination = Examination(scan, recipe.accept)
     if checks:
         examination.before_building(kind)
@@ -104,7 +106,7 @@ def build_model(
     if kind.needs_blood:
         assert scan.blood
         with examination.estimating():
-            delayed, records["delay"] = _delayed_input(kind, scan, weights, recipe.delay)
+            delayed, records["delay"] = _delayed_input(kind, scan, weights, recipe.delay or 0)
         arguments |= delayed
         records |= scan.blood.settings
 
@@ -124,9 +126,28 @@ def build_model(
     if checks:
         examination.after_building(model)
     records |= model.resolved_settings()
+    if "vb" in recipe.records:
+        records["vb"] = recipe.records["vb"]
     if examination.accepted:
         records["accepted"] = Recorded(", ".join(examination.accepted))
     return BuiltModel(model, records, weights, [*scan.notes, *examination.notes])
+
+
+def with_defaults(recipe: Recipe, kind: type[Model], scan: Scan) -> Recipe:
+    """The recipe with the delay and the blood volume that suit the model and the scan's input.
+
+    With an input from the image, a model fits both for each curve if it can, and if the frames
+    show the bolus: a body's organs differ widely in them. Otherwise one delay is fitted for all.
+    """
+    is_from_image = bool(scan.options.blood_from) and shows_delay(scan.frames)
+    arterial = kind if is_from_image and issubclass(kind, ArterialModel) else None
+    if recipe.delay is None:
+        recipe = replace(recipe, delay="each" if arterial and arterial.fits_delay else "fit")
+    if arterial and arterial.fits_vb and recipe.settings.get("vb") is None:
+        record = Recorded("fit", origin="default with an input from the image")
+        settings, records = {**recipe.settings, "vb": "fit"}, {**recipe.records, "vb": record}
+        recipe = replace(recipe, settings=settings, records=records)
+    return recipe
 
 
 def choose_weights(scan: Scan, given: str | Array | None, default: str) -> tuple[Array, Recorded]:
@@ -185,10 +206,10 @@ def _range_offset(scan: Scan, weights: Array) -> float:
     """The seconds by which to move the range of the curves' own delays.
 
     Samples from an arm may lag the tissue by more than that range allows. It then moves, so that it
-    holds the delay of the mean curve.
+    holds the delay of the mean curve. For blood from the image it moves only if it must.
     """
     of_mean = choose_delay(scan, weights, "fit").value
-    low, high = _USUAL_MEAN_DELAYS
+    low, high = (EARLIEST_DELAY, LATEST_DELAY) if scan.options.blood_from else _USUAL_MEAN_DELAYS
     return 0.0 if low <= of_mean <= high else float(round(of_mean - _TYPICAL_MEAN_DELAY))
 
 

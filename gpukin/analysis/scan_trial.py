@@ -7,7 +7,7 @@ import numpy as np
 
 from gpukin.analysis.estimation import Computation, Estimates, estimate
 from gpukin.analysis.filtering import FilteredImage, filter_image
-from gpukin.analysis.model_building import BuiltModel, Recipe, build_model
+from gpukin.analysis.model_building import BuiltModel, Recipe, build_model, with_defaults
 from gpukin.analysis.voxel_fits import fit_filtered
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
@@ -100,14 +100,18 @@ def fit_all(
             "the time stability."
         )
     filtered: FilteredImage | None = None
+    shared_delay = None  # a shortened scan keeps its early frames, and so its delay
     for model_index, kind in enumerate(kinds):
+        own = with_defaults(recipe, kind, full)
         for length_index, scan in scans.items():
             cell = model_index, length_index
             results.statuses |= {(*cell, name): FAILED for name in names}
-            if not (built := _build_cell(kind, scan, recipe, cell, results)):
+            if own.delay == "fit" and shared_delay is not None:
+                own = replace(own, delay=shared_delay)
+            if not (built := _build_cell(kind, scan, own, cell, results)):
                 continue
-            if "delay" in built.settings:  # a shortened scan keeps its early frames, and its delay
-                recipe = replace(recipe, delay=built.settings["delay"].value)
+            if own.delay == "fit" and "delay" in built.settings:
+                shared_delay = built.settings["delay"].value
             found = _estimate(built.model, scan, computation, results.notes)
             for name, status in zip(names, found.fit.status, strict=True):
                 results.statuses[*cell, name] = Status(status).label
@@ -170,10 +174,14 @@ def _estimate(model: Model, scan: Scan, computation: Computation, notes: list[st
 
 
 def _outcomes(found: Estimates, scan: Scan) -> dict[tuple[str, str], tuple[float, float]]:
-    """Each estimate and its MAD, by outcome and region. The reference has no binding potential."""
+    """Each estimate and its MAD, by outcome and region.
+
+    The reference has no binding potential, and the blood that gives the input has no outcome.
+    """
     assert scan.regions
     names, curves = scan.regions.names, scan.regions.curves
     is_reference = [scan.reference and np.array_equal(one, scan.reference.values) for one in curves]
+    is_input = [scan.is_input(one) for one in curves]
     values = {}
     for outcome in (one for one in OUTCOMES if one in found.fit):
         mad = found.spreads.get((outcome, "mad"), np.full(len(names), np.nan))
@@ -181,7 +189,7 @@ def _outcomes(found: Estimates, scan: Scan) -> dict[tuple[str, str], tuple[float
             has_no_binding = is_reference[i] or (
                 abs(value) < _NO_BINDING and found.fit.status[i] == Status.OK
             )
-            if not (outcome.startswith("BP") and has_no_binding):
+            if not (is_input[i] or (outcome.startswith("BP") and has_no_binding)):
                 values[outcome, names[i]] = value, mad[i]
     return values
 

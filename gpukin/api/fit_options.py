@@ -24,6 +24,7 @@ from gpukin.io.nifti import image_source
 from gpukin.io.tacs import read_tacs, read_weights
 from gpukin.models.intervals import METHODS
 from gpukin.models.model import Model
+from gpukin.models.patlak import Patlak
 from gpukin.models.registry import MODELS
 from gpukin.scan.blood_options import BloodOptions
 from gpukin.scan.checks import require_known
@@ -200,10 +201,10 @@ class FitOptions(BloodOptions, ModelOptions):
         "The region to estimate k2' and t* from. Default: the highest.", "X", read=read_region
     )
     last_frames: int | None = option("Instead of --tstar.", "N", serves="tstar")
-    delay: float | Literal["fit", "each"] = option(
-        "Move the blood later. With each, 1tc and 2tc fit a delay for every voxel or region.",
+    delay: float | Literal["fit", "each"] | None = option(
+        "Move the blood later. With each, 1tc and 2tc fit a delay for every voxel or region. "
+        "Default: each for those with --blood-from, and else fit.",
         "SECONDS|fit|each",
-        Recipe.delay,
         serves="blood",
     )
     bootstrap: int = option("Replicates for standard errors and intervals.", "N", 0)
@@ -223,6 +224,13 @@ class FitOptions(BloodOptions, ModelOptions):
             raise InputError("give --tstar or --last-frames, not both.")
         if not 0 <= (self.smooth or 0) <= WIDEST_SMOOTHING:
             raise InputError(f"--smooth must be 0 to {WIDEST_SMOOTHING} mm, not {self.smooth:g}.")
+
+    def record(self) -> dict[str, Any]:
+        """Samples have one default delay for every model, which is recorded as if it were given."""
+        record = super().record()
+        if not self.scale_to_samples:
+            del record["scale_to_samples"]
+        return record if self.blood_from else {"delay": "fit"} | record
 
     @property
     def named_regions(self) -> list[Region]:
@@ -249,9 +257,15 @@ def applicable(kind: type[Model], options: AnyFitOptions) -> tuple[AnyFitOptions
 
     It refuses options that lack the model's input.
     """
-    if kind.needs_blood and not options.blood:
+    if kind.needs_blood and not (options.blood or options.derives_input):
         raise InputError(
-            f"{kind.label} needs --blood. With only a reference, use logan-ref, mrtm2 or srtm2."
+            f"{kind.label} needs --blood, or --blood-from for an input from the image. With only "
+            "a reference, use logan-ref, mrtm2 or srtm2."
+        )
+    if kind.needs_blood and options.population_input and not issubclass(kind, Patlak):
+        raise InputError(
+            f"{kind.label} needs the scan's own bolus, which a population's curve cannot give. "
+            "Use patlak, or leave out --population-input."
         )
     if not kind.needs_blood and options.reference is None:
         raise InputError(

@@ -17,6 +17,7 @@ from gpukin.io.nifti import Image
 from gpukin.io.volumes import require_same_grid
 from gpukin.scan.contents import Scan
 from gpukin.scan.dropouts import without_dropouts
+from gpukin.scan.image_input import with_derived_blood
 from gpukin.scan.load_options import LoadOptions
 from gpukin.scan.loading import read_scan, read_small_files, reread_scan, sources_of
 from gpukin.scan.references import ByMask, ByName
@@ -49,7 +50,7 @@ def scan_for(
         scan = scan.with_unweighted(weights == 0)
     elif scan.unweighted:
         scan = replace(scan, unweighted=())
-    return without_dropouts(options.with_regions(scan))
+    return with_derived_blood(without_dropouts(options.with_regions(scan)))
 
 
 def check_small_files(given: Any, options: ModelOptions) -> None:

@@ -14,7 +14,7 @@ from gpukin.core.errors import InputError, blame, suggest
 from gpukin.core.input_function import ARRIVAL_SHARE, InputFunction
 from gpukin.forward.blood_curves import extended
 
-_UNIT_MISMATCH = 20  # plasma and whole blood that differ by this factor are in different units
+UNIT_MISMATCH = 20  # plasma and whole blood that differ by this factor are in different units
 _RISE_POINTS = 120  # at which a fitted input is sampled before its peak
 _DECAY_POINTS = 300  # and after it
 
@@ -109,24 +109,25 @@ def prepare_blood(
     parent = merge([one.parent_plasma for one in recordings])
     if not parent:
         plasma = _total_plasma(recordings, whole, ratio_fit, steps)
-        parent = _parent_plasma(recordings, plasma, parent_fit, steps, notes)
+        parent = corrected_for_metabolites(recordings, plasma, parent_fit, steps)
+        notes += notes_on_fraction(steps, plasma.time[-1])
 
     sampled = InputFunction(parent.time, parent.values)
     if require_peak:
         sampled.require_peak()
     if whole:
         ratio = parent.values.max() / whole.values.max()
-        if not 1 / _UNIT_MISMATCH < ratio < _UNIT_MISMATCH:
+        if not 1 / UNIT_MISMATCH < ratio < UNIT_MISMATCH:
             raise InputError(
                 f"plasma peaks {ratio:.3g} times as high as whole blood. State both units."
             )
-    shape = _fit("input", parent, input_fit, shapes.INPUT_FITS, steps)
+    shape = fit_step("input", parent, input_fit, shapes.INPUT_FITS, steps)
     time = _input_times(parent, whole, input_fit)
     whole_values = _whole_blood(whole, time[-1])(time) if whole else None
     return PreparedBlood(InputFunction(time, shape(time), whole_values), steps, notes)
 
 
-def _fit(
+def fit_step(
     what: str,
     samples: Series,
     method: str,
@@ -151,10 +152,10 @@ def _total_plasma(
         raise InputError("there is no plasma: no column plasma_radioactivity or AIF has values.")
     if not whole:
         return plasma
-    ratios = _ratios(recordings, plasma, whole)
+    ratios = plasma_ratios(recordings, plasma, whole)
     if not ratios:
         return plasma
-    ratio = _fit("plasma to whole blood", ratios, method, shapes.RATIO_FITS, steps)
+    ratio = fit_step("plasma to whole blood", ratios, method, shapes.RATIO_FITS, steps)
     derived = Series(whole.time, whole.values * ratio(whole.time))
     # Measured plasma is kept, unless an autosampler saw that stretch better.
     if plasma.is_continuous or not whole.is_continuous:
@@ -162,27 +163,34 @@ def _total_plasma(
     return merge([plasma, *_by_recording(derived, recordings)]) or plasma
 
 
-def _parent_plasma(
+def corrected_for_metabolites(
     recordings: Sequence[Recording],
     plasma: Series,
     method: str,
     steps: dict[str, Step],
-    notes: list[str],
 ) -> Series:
     """Multiply plasma by the fitted parent fraction, if that was measured."""
     fractions = merge([one.parent_fraction for one in recordings])
     if not fractions:
-        notes.append("There is no parent fraction, so plasma is not corrected for metabolites.")
         return plasma
     if fractions.time[-1] < plasma.time[-1] / 10:
         raise InputError(
             f"metabolite_parent_fraction ends at {fractions.time[-1]:.3g} min but plasma "
             f"at {plasma.time[-1]:.3g} min. Check that its times are seconds."
         )
-    fraction = _fit("parent fraction", fractions, method, shapes.PARENT_FITS, steps)
-    if method == "interpolate" and plasma.time[-1] > fractions.time[-1] + 1:
-        notes.append(f"The parent fraction is held level after {fractions.time[-1]:.3g} min.")
+    fraction = fit_step("parent fraction", fractions, method, shapes.PARENT_FITS, steps)
     return Series(plasma.time, plasma.values * fraction(plasma.time))
+
+
+def notes_on_fraction(steps: Mapping[str, Step], until: float) -> list[str]:
+    """Say what is assumed of the parent fraction up to a minute, where it was not measured."""
+    step = steps.get("parent fraction")
+    if step is None:
+        return ["There is no parent fraction, so plasma is not corrected for metabolites."]
+    last = step.samples.time[-1]
+    if step.method == "interpolate" and until > last + 1:
+        return [f"The parent fraction is held level after {last:.3g} min."]
+    return []
 
 
 def _input_times(parent: Series, whole: Series | None, method: str) -> Array:
@@ -206,7 +214,7 @@ def _whole_blood(whole: Series, until: float) -> Shape:
     return shapes.from_zero(Series(*extended(whole.time, whole.values, until)))
 
 
-def _ratios(recordings: Sequence[Recording], plasma: Series, whole: Series) -> Series | None:
+def plasma_ratios(recordings: Sequence[Recording], plasma: Series, whole: Series) -> Series | None:
     """Divide plasma by whole blood from the bolus's arrival on.
 
     Values from the same sample are used if there are any. Otherwise whole blood is interpolated.

@@ -182,6 +182,11 @@ class Sidecar:
             )
         return frames
 
+    @property
+    def tracer(self) -> str:
+        """`TracerName`, which is empty if it is not stated."""
+        return str(self.fields.get("TracerName") or "")
+
     def decay_factors(self, frames: Frames, absolute: bool) -> Array:
         """What to multiply each frame by for it to be decay-corrected to the injection.
 

@@ -1,19 +1,30 @@
 """The part of a report that shows each fit of the blood."""
 
 import numpy as np
+from matplotlib.axes import Axes
 
 from gpukin.analysis.fitting import FitFindings
 from gpukin.analysis.model_building import FITTED_DELAY
 from gpukin.blood.delay import delay_profile
 from gpukin.blood.prepare import PreparedBlood
+from gpukin.blood.samples import Series, merge
+from gpukin.core.arrays import Array
+from gpukin.core.record import Recorded
 from gpukin.report import curve_plots as figures
 from gpukin.report.page import Picture, Section
 from gpukin.report.style import FITTED, MEASURED
+from gpukin.scan.derived_blood import BloodPool, DerivedBlood
+
+_FIRST_PASS = 2  # minutes
 
 
 def blood_section(findings: FitFindings, prepared: PreparedBlood, activity: str) -> Section:
     section = Section("Blood", "Points are samples, and lines are what the model uses.")
     blood, scan = prepared.blood, findings.scan
+    derived = scan.blood if isinstance(scan.blood, DerivedBlood) else None
+    if derived:
+        section.text += f" {' '.join(derived.notes)}"
+        section.pictures += _derived_pictures(derived, activity)
     time = np.union1d(blood.time, np.linspace(0, blood.time[-1], 300))
     for name, step in prepared.steps.items():
         points, is_input = (step.samples.time, step.samples.values), name == "input"
@@ -21,10 +32,8 @@ def blood_section(findings: FitFindings, prepared: PreparedBlood, activity: str)
         figure = figures.samples(points, (time, step.shape(time)), label, bolus=is_input)
         what = "Parent in plasma, before the delay" if is_input else label
         section.pictures.append(Picture.of(figure, f"{what}: {step.method}."))
-    if blood.whole_blood is not None:
-        figure = figures.samples(
-            (time[:0], time[:0]), (blood.time, blood.whole_blood), activity, True
-        )
+    if blood.whole_blood is not None and not derived:
+        figure = figures.samples(_points(None), (blood.time, blood.whole_blood), activity, True)
         section.pictures.append(Picture.of(figure, "Whole blood."))
     if findings.settings["delay"].origin == FITTED_DELAY:
         delays, misfit = delay_profile(scan.frames, blood, scan.mean, findings.weights)
@@ -33,3 +42,35 @@ def blood_section(findings: FitFindings, prepared: PreparedBlood, activity: str)
         axes.axvline(float(findings.settings["delay"].value), color=FITTED, linewidth=1)
         section.pictures.append(Picture.of(figure, "The delay that best fits the mean curve."))
     return section
+
+
+def _derived_pictures(derived: DerivedBlood, activity: str) -> list[Picture]:
+    """Whole blood beside what it was made from, and the plasma that follows from it."""
+    blood, pool = derived.prepared.blood, derived.pool
+    pictures, recordings = [], derived.vessels.recordings
+    if pool and blood.whole_blood is not None:
+        whole = merge([one.whole_blood for one in recordings]) if derived.recovery else None
+        figure = figures.samples(_points(whole), (blood.time, blood.whole_blood), activity, True)
+        _draw_frames(figure.axes[0], derived, pool)
+        pictures.append(Picture.of(figure, f"Whole blood. Bars are the frames of {pool.name}."))
+    if pool and blood.whole_blood is not None and not derived.is_completed:
+        figure, axes = figures.panel("Time (s)", activity)
+        early = blood.time <= _FIRST_PASS
+        axes.plot(60 * blood.time[early], blood.whole_blood[early], color=FITTED, linewidth=1.2)
+        _draw_frames(axes, derived, pool, per_minute=60)
+        axes.set_xlim(0, 60 * _FIRST_PASS)
+        pictures.append(Picture.of(figure, "The bolus, which keeps the mean of each frame."))
+    is_total = not derived.is_corrected and derived.rests_on_samples
+    plasma = merge([one.plasma if is_total else one.parent_plasma for one in recordings])
+    figure = figures.samples(_points(plasma), (blood.time, blood.plasma), activity, True)
+    return [*pictures, Picture.of(figure, "Parent in plasma, before the delay.")]
+
+
+def _draw_frames(axes: Axes, derived: DerivedBlood, pool: BloodPool, per_minute: float = 1) -> None:
+    scale = derived.settings.get("blood scale", Recorded(1)).value
+    start, end = per_minute * pool.frames.start, per_minute * pool.frames.end
+    axes.hlines(scale * pool.means, start, end, color=MEASURED, linewidth=1.5)
+
+
+def _points(samples: Series | None) -> tuple[Array, Array]:
+    return (samples.time, samples.values) if samples else (np.empty(0), np.empty(0))

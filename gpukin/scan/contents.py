@@ -21,6 +21,7 @@ from gpukin.models.mean_curves import (
     ordinary_tissue,
 )
 from gpukin.scan.bridging import bridged
+from gpukin.scan.derived_blood import DerivedBlood
 from gpukin.scan.load_options import LoadOptions
 from gpukin.scan.merging import ColumnAverager, Merges
 from gpukin.scan.references import ByMask, ByName, ByTable, Region
@@ -121,11 +122,35 @@ class Scan:
 
     @cached_property
     def tissue(self) -> Array:
-        """Whether each unmerged curve describes the scan: it has values, and is of no hot organ."""
+        """Whether each unmerged curve describes the scan: it has values, and is of no hot organ.
+
+        Nor is it the blood that gives the input, unless nothing else is left.
+        """
         reference = self.reference.values if self.reference else None
         if self.voxels:
-            return self.voxels.tissue(self.frames, reference)
-        return ordinary_tissue(self.frames, self._unmerged_curves, reference)[0]
+            tissue = self.voxels.tissue(self.frames, reference)
+        else:
+            tissue = ordinary_tissue(self.frames, self._unmerged_curves, reference)[0]
+        apart = tissue & ~self._is_blood_pool()
+        return apart if apart.any() else tissue
+
+    def _is_blood_pool(self) -> Array:
+        """Whether each unmerged curve is part of the region of `--blood-from`."""
+        region = self.options.blood_from and self.merges.resolved(self.options.blood_from)
+        is_pool = np.zeros(len(self.curves), bool)
+        if self.voxels and isinstance(region, ByName | ByMask):
+            is_pool = self.voxels.mask_of(region)[self.voxels.mask]
+        elif self.regions and isinstance(region, ByName):
+            is_pool[ColumnAverager(self.regions, self.path, None).rows(region)] = True
+        return is_pool[: len(self._unmerged_curves)]
+
+    def is_input(self, curve: Array) -> bool:
+        """Whether a region's curve is the very one that gives the input."""
+        pool = self.blood.pool if isinstance(self.blood, DerivedBlood) else None
+        if pool is None:
+            return False
+        first = int(np.searchsorted(pool.frames.start, self.frames.start[0]))
+        return bool(np.allclose(curve, pool.means[first : first + len(curve)], atol=0))
 
     @cached_property
     def mean(self) -> Array:
@@ -186,7 +211,7 @@ class Scan:
             if source := getattr(self.options, role):
                 names[role] = source.name
         if self.blood:
-            names["blood"] = ", ".join(path.name for path in self.options.blood)
+            names |= self.options.input_names
         return names
 
     @property
@@ -270,16 +295,15 @@ class Scan:
         """The scan with the curves of its reference region and of its high-binding region."""
         scan = replace(
             self,
-            reference=self._named("--reference", reference),
-            named_high_binding=self._named("--high-binding", high_binding),
+            reference=reference and self.named_curve("--reference", reference),
+            named_high_binding=high_binding and self.named_curve("--high-binding", high_binding),
         )
         if scan.reference and not isinstance(reference, ByName | ByMask):
             scan._require_same_units(scan.reference)
         return scan
 
-    def _named(self, role: str, region: Region | None) -> NamedCurve | None:
-        if region is None:
-            return None
+    def named_curve(self, role: str, region: Region) -> NamedCurve:
+        """The mean curve of a region. `role` is the option that gave it."""
         region = self.merges.resolved(region)
         with blame(role):
             if isinstance(region, ByName) and self.regions and not self.voxels:

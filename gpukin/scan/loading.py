@@ -12,15 +12,16 @@ from gpukin.core.errors import InputError, blame
 from gpukin.core.progress import Stage, quietly
 from gpukin.io.nifti import Image, image_source
 from gpukin.io.region_tables import read_volumes
-from gpukin.io.tacs import TacTable
 from gpukin.io.volumes import read_labels
 from gpukin.scan.blood_options import BloodOptions
 from gpukin.scan.contents import Scan
+from gpukin.scan.image_input import with_derived_blood
+from gpukin.scan.input_sources import InputSources
 from gpukin.scan.labels import Labels
 from gpukin.scan.load_options import LoadOptions, ScanOptions
 from gpukin.scan.merging import ColumnAverager, Merges, with_merged
 from gpukin.scan.references import ByMask, ByName, ByTable, Region
-from gpukin.scan.regions import Regions
+from gpukin.scan.regions import Regions, table_regions
 from gpukin.scan.runs import Run, Source, join_runs, joined_frames
 from gpukin.scan.scan_blood import ScanBlood
 from gpukin.scan.series import series_among
@@ -35,6 +36,10 @@ def load_scan(
     regions: Any = None,
     volumes: Any = None,
     blood: Any = None,
+    blood_from: Any = None,
+    plasma_ratio: float | None = None,
+    scale_to_samples: bool | None = None,
+    population_input: Any = None,
     sidecar: Any = None,
     window: tuple[float, float] | None = None,
     blood_units: str | None = None,
@@ -63,6 +68,15 @@ def load_scan(
         when they are merged. By default it is PETPrep's `*_morph.tsv`, found by its BIDS name.
     blood : path or list of paths, optional
         The files of blood samples.
+    blood_from : path, nibabel image, str, int or array, optional
+        The region whose curve is whole blood: a mask, a label's name or number, a column, or a
+        value for each frame. Any `blood` then gives only plasma's ratio and parent fraction.
+    plasma_ratio : float, optional
+        Plasma over that whole blood. By default it comes from `blood`, or else is 1.
+    scale_to_samples : bool, optional
+        Scale the curve of `blood_from` to the late samples of whole blood.
+    population_input : path, optional
+        A table of a population's blood from the injection on, which is scaled to a late scan's.
     sidecar : path or mapping, or a list of them, optional
         The PET-BIDS fields, of which `FrameTimesStart` and `FrameDuration` are needed, in
         seconds. By default they are found by the BIDS name of the source's file.
@@ -93,10 +107,12 @@ def load_scan(
         **{"labels": labels, "mask": mask, "sidecar": sidecar, "window": window},
         **{"regions": regions, "volumes": volumes, "blood_decay": blood_decay},
         **{"blood": blood, "blood_units": blood_units, "dispersion": dispersion},
+        **{"blood_from": blood_from, "plasma_ratio": plasma_ratio},
+        **{"scale_to_samples": scale_to_samples, "population_input": population_input},
         **{"parent_fit": parent_fit, "ratio_fit": ratio_fit, "input_fit": input_fit},
     }
     options = LoadOptions.parse(given)
-    return read_scan(sources_of(source, options), options)
+    return with_derived_blood(read_scan(sources_of(source, options), options))
 
 
 def sources_of(given: Any, options: ScanOptions) -> list[Source]:
@@ -116,11 +132,12 @@ def read_scan(
     stage: Stage = quietly,
     selection: Array | None = None,
 ) -> Scan:
-    """As `load_scan`, for options that have been read.
+    """As `load_scan`, for options that have been read, but for `with_derived_blood`.
 
     The voxels of `regions` are read in the same pass, as they will be asked for. A flat
     `selection` of an image's voxels takes the place of the options' mask.
     """
+    regions = [*regions, options.blood_from] if options.blood_from else regions
     runs, window, blood, merges = read_small_files(sources, options, regions)
     if isinstance(runs[0].contents, Image):
         resolved = [merges.resolved(region) for region in regions]
@@ -178,7 +195,11 @@ def _open_runs(sources: Sequence[Source], options: LoadOptions) -> list[Run]:
 
 
 def _read_blood(runs: list[Run], options: LoadOptions, window: slice) -> ScanBlood | None:
-    if not options.blood:
+    """The input, if it is all in files. One that needs the scan has only its files checked."""
+    options.require_consistent()
+    if options.derives_input:
+        InputSources.read(BloodOptions.among(options), runs, window)
+    if options.derives_input or not options.blood:
         return None
     frames = joined_frames(runs)[window]
     return ScanBlood.read(BloodOptions.among(options), runs[0].sidecar, frames, runs[1:])
@@ -222,14 +243,7 @@ def _read_tables(runs: list[Run], window: slice, options: LoadOptions) -> Region
             raise InputError(
                 f"{name} {image.name} is for an image, but {runs[0].path} is a table of curves."
             )
-    parts: list[Array] = []
-    notes: tuple[str, ...] = ()
-    for run in runs:
-        assert isinstance(run.contents, TacTable)
-        names = run.contents.names
-        notes += run.contents.notes
-        parts.append(run.contents.curves * run.factors)
-    return Regions(names, np.hstack(parts)[:, window], notes=notes)
+    return table_regions(runs, window)
 
 
 def _with_merged_regions(scan: Scan) -> Scan:

@@ -61,7 +61,7 @@ class ColumnAverager:
 
     def mean(self, region: ByName) -> tuple[Array, str]:
         """The curve of one column or of several, and a note on how those were weighted."""
-        rows = self._rows(region)
+        rows = self.rows(region)
         names, curves = [self.regions.names[row] for row in rows], self.regions.curves[rows]
         if len(rows) == 1:
             return curves[0], ""
@@ -73,7 +73,8 @@ class ColumnAverager:
         note = "No volumes are known, so merged columns count equally. To weight them, give"
         return curves.mean(axis=0), f"{note} --volumes."
 
-    def _rows(self, region: ByName) -> list[int]:
+    def rows(self, region: ByName) -> list[int]:
+        """The places of a region's columns among all."""
         names = self.regions.names
         whole = {name.lower() for name in names}
         listed = [

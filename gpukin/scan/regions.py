@@ -7,7 +7,8 @@ import numpy as np
 
 from gpukin.core.arrays import Array, spans, to_host
 from gpukin.core.errors import InputError, suggest
-from gpukin.io.tacs import name_and_unit
+from gpukin.io.tacs import TacTable, name_and_unit
+from gpukin.scan.runs import Run
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,18 @@ class Regions:
     curves: Array
     merged: int = 0
     notes: tuple[str, ...] = ()
+
+
+def table_regions(runs: Sequence[Run], window: slice) -> Regions:
+    """The corrected curves of the runs' tables, in the frames of the window."""
+    parts: list[Array] = []
+    notes: tuple[str, ...] = ()
+    for run in runs:
+        assert isinstance(run.contents, TacTable)
+        names = run.contents.names
+        notes += run.contents.notes
+        parts.append(run.contents.curves * run.factors)
+    return Regions(names, np.hstack(parts)[:, window], notes=notes)
 
 
 def index_of(name: str, names: Sequence[str]) -> int:

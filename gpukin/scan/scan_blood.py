@@ -42,6 +42,8 @@ class ScanBlood:
     corrections: dict[str, Recorded]
     """What was done about decay and dispersion."""
     later_runs: Sequence[Run] = field(default=(), repr=False)
+    rests_on_samples: bool = True
+    """Whether the samples' activities set the input's scale, and not only their ratios."""
 
     @classmethod
     def read(
@@ -56,7 +58,7 @@ class ScanBlood:
         vessels = Vessels.choose(files)
         without = f", without the venous samples of {', '.join(vessels.left_out)}"
         with blame(_names(options) + (without if vessels.left_out else "")):
-            _require_promised_fraction(files, vessels)
+            require_promised_fraction(files, vessels)
             fits = options.parent_fit, options.ratio_fit, options.input_fit
             prepared = prepare_blood(vessels.recordings, *fits, require_peak=False)
             blood_curves(prepared.blood, frames.end[-1])  # refuses samples that end too soon
@@ -73,12 +75,17 @@ class ScanBlood:
             corrected.settings,
             later_runs,
         )
-        return replace(blood, notes=(*corrected.notes, *prepared.notes, *blood._own_notes(frames)))
+        return replace(blood, notes=(*corrected.notes, *prepared.notes, *blood.own_notes(frames)))
 
     @property
     def names(self) -> str:
         """The files, for a message."""
         return _names(self.options)
+
+    @property
+    def short_names(self) -> str:
+        """What it is made from, without any folders."""
+        return self.options.short_names
 
     @property
     def free_fraction(self) -> Recorded | None:
@@ -132,7 +139,8 @@ class ScanBlood:
                     return percent
         return 0
 
-    def _own_notes(self, frames: Frames) -> list[str]:
+    def own_notes(self, frames: Frames) -> list[str]:
+        """What is left out, or is not known, for a scan with these frames."""
         notes = [f"The venous samples of {name} are left out." for name in self.vessels.left_out]
         if not self.has_units:
             notes.append("A unit is not stated, so blood is taken to be in the scan's.")
@@ -157,7 +165,8 @@ def _may_be_fraction(percent: float) -> bool:
     return 0 < percent <= 1
 
 
-def _require_promised_fraction(files: Sequence[BloodFile], vessels: Vessels) -> None:
+def require_promised_fraction(files: Sequence[BloodFile], vessels: Vessels) -> None:
+    """Refuse files that announce a parent fraction and give none."""
     if vessels.corrects_metabolites or any(file.parent_candidates for file in files):
         return  # the check parent-column names a column that may hold it
     if any(file.promises_fraction for file in files):

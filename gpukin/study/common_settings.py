@@ -177,6 +177,6 @@ def _by_tracer(jobs: list[Job]) -> dict[str, list[Job]]:
 def _tracer_name(job: Job) -> str:
     """Without its nuclide and punctuation, which one study may spell in several ways."""
     with suppress(InputError):
-        name = str(Sidecar.read(job.sources[0].sidecars).fields.get("TracerName", ""))
+        name = Sidecar.read(job.sources[0].sidecars).tracer
         return _NUCLIDE.sub("", re.sub(r"[\W_]", "", name.lower()))
     return ""

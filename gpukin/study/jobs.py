@@ -186,7 +186,8 @@ class Job:
         named = list(paths_in([self.sources, self.options]))
         events = [one for run in self.runs for one in inherited(run, "events.tsv")]
         lookups = [one.with_name(f"{stem(one)}.tsv") for one in named if is_image(one)]
-        of_blood = [one for path in self.options.blood for one in find_blood_sidecars(path)]
+        bloods = paths_in([self.options.blood, self.options.population_input])
+        of_blood = [one for path in bloods for one in find_blood_sidecars(path)]
         volumes = [one for run in self.runs if not is_image(run) for one in find_volumes(run)]
         return [one for one in (*named, *events, *lookups, *of_blood, *volumes) if one.is_file()]
 

@@ -53,11 +53,15 @@ class Study:
         """A processed input function if there is one, else each recording."""
         if processed := self.table(scan, "inputfunction"):
             return [processed]
+        return self.recordings(scan)
+
+    def recordings(self, scan: Path) -> list[Path]:
+        """The scan's files of blood samples."""
         return self._nearest([p for p in self._applying(scan) if p.name.endswith("_blood.tsv")])
 
     def table(self, scan: Path, parts: str) -> Path | None:
         """The scan's table of frames or samples whose name has these parts."""
-        named = _named(self._applying(scan), parts)
+        named = [p for p in _named(self._applying(scan), parts) if not stem(p).endswith("_blood")]
         tables = [p for p in named if not is_image(p) and not stem(p).endswith(_ABOUT_REGIONS)]
         return self._choose(tables, scan, parts)
 

@@ -59,6 +59,7 @@ def files_of_scan(
         "weights": _own_file("weights", options.weights, scan, study, study.table),
         "reference": _own_region(options.reference, runs, study),
         "high_binding": _own_region(options.high_binding, runs, study),
+        "blood_from": _own_region(options.blood_from, runs, study),
         "mask": None,
         "labels": None,
     }
@@ -67,9 +68,13 @@ def files_of_scan(
         found["mask"] = _own_file("mask", options.mask, scan, study, study.image)
         found["mask"] = found["mask"] or study.brain_mask(scan)
     if needs_blood and not options.blood:
-        found["blood"] = tuple(dict.fromkeys(path for run in runs for path in study.blood(run)))
-        if not found["blood"]:
-            raise InputError(f"{scan}: found no *_blood.tsv or *_inputfunction.tsv for it.")
+        find = study.recordings if options.blood_from else study.blood
+        found["blood"] = tuple(dict.fromkeys(path for run in runs for path in find(run)))
+        if not (found["blood"] or options.blood_from):
+            raise InputError(
+                f"{scan}: found no *_blood.tsv or *_inputfunction.tsv for it. For an input from "
+                "the image, give --blood-from."
+            )
     return sources, FitOptions.among(replace(options, **found))
 
 

@@ -17,7 +17,6 @@ from gpukin.core.input_function import ExaminedInput, InputFunction
 from gpukin.core.status import Status
 from gpukin.models.arterial import ArterialModel
 from gpukin.scan.contents import Scan
-from gpukin.scan.scan_blood import ScanBlood
 
 _FEWEST_FRAMES = 8  # a mixture of compartments fits fewer whatever the blood
 _SAME_DELAY = 0.06 / 60  # minutes: a fitted delay is rounded to 0.1 s
@@ -47,7 +46,9 @@ class Trial:
         self.prepared = scan.blood.prepared
         self.blood = self.prepared.blood
         """Before any delay."""
-        self.files = file_names(scan.blood)
+        self.files = scan.blood.short_names
+        self.is_sampled = not scan.options.derives_input
+        """Whether the whole curve is of this scan's samples."""
         self.delay = float(model.blood.time[-1] - self.blood.time[-1])
         """The model's, in minutes."""
         self.end = float(scan.frames.end[model.weights > 0][-1])
@@ -88,7 +89,7 @@ class Trial:
     @cached_property
     def gap(self) -> Gap | None:
         """Where the samples miss the rise or the peak."""
-        return gap_in(self.prepared)
+        return gap_in(self.prepared) if self.is_sampled else None
 
     @property
     def completions(self) -> list[Completion]:
@@ -140,11 +141,6 @@ class Trial:
                 shares = (fit[name] / present[name] - 1)[is_ok | ~is_ok.any()]
                 shifts += [Shift(name, float(one)) for one in shares[np.isfinite(shares)]]
         return max(shifts, key=lambda one: abs(one.share))
-
-
-def file_names(blood: ScanBlood) -> str:
-    """The blood's files, without their folders."""
-    return " with ".join(path.name for path in blood.options.blood)
 
 
 def gap_in(prepared: PreparedBlood) -> Gap | None:

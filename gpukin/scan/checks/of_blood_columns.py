@@ -7,6 +7,7 @@ from gpukin.io.units import in_becquerels, is_suv
 from gpukin.models.model import Model
 from gpukin.scan.checks.check import Fault, ModelCheck, ScanCheck
 from gpukin.scan.contents import Scan
+from gpukin.scan.references import ByMask, ByName
 from gpukin.scan.scan_blood import ScanBlood
 
 _MOST_SUV = 50  # no tissue's SUV is higher, and no scanner can image so few Bq/mL
@@ -21,13 +22,16 @@ _SUV_REMEDY = (
 def _find_units(scan: Scan, kind: type[Model]) -> Fault | None:
     if not (kind.needs_blood and scan.blood):
         return None
-    if evidence := _stated_suv(scan, scan.blood) or _evident_suv(scan, scan.blood):
-        return Fault(evidence, _SUV_REMEDY)
+    if scan.blood.rests_on_samples:
+        if evidence := _stated_suv(scan, scan.blood) or _evident_suv(scan, scan.blood):
+            return Fault(evidence, _SUV_REMEDY)
+    elif isinstance(scan.options.blood_from, ByName | ByMask):
+        return None  # the scan's own voxels or columns are in its unit
     k1 = scan.blood.impossible_k1(scan.frames, scan.high_binding)
     if k1 is None:
         return None
     return Fault(
-        f"The tissue and the blood of {scan.inputs['blood']} would give a K1 of about {k1:.2g} per "
+        f"The tissue and the blood of {scan.blood.short_names} would give a K1 of about {k1:.2g} per "
         "min, so their units seem to differ.",
         "State the true Units in each JSON, or give --blood-units.",
     )
@@ -62,12 +66,14 @@ def _evident_suv(scan: Scan, blood: ScanBlood) -> str | None:
         return None
     return (
         f"The tissue peaks at {tissue:.3g}, as an SUV or kBq/mL would, but the plasma of "
-        f"{scan.inputs['blood']} peaks at {plasma:.3g} Bq/mL, so their units seem to differ."
+        f"{blood.short_names} peaks at {plasma:.3g} Bq/mL, so their units seem to differ."
     )
 
 
 def _find_venous(scan: Scan, kind: type[Model]) -> Fault | None:
     if not (kind.needs_blood and scan.blood and scan.blood.vessels.venous_used):
+        return None
+    if scan.options.derives_input:  # the bolus is not theirs, and late samples are usually venous
         return None
     used = scan.blood.vessels.venous_used
     sources = " and ".join(f"the venous {what} of {name}" for name, what in used.items())

@@ -53,7 +53,7 @@ class _Misfits:
 def find_wrong_decay(trial: Trial) -> Fault | None:
     """Find blood that fits its scan better with one correction for decay more, or one less."""
     half_life = trial.scan.frames.half_life
-    if half_life is None or not trial.has_frames:
+    if half_life is None or not (trial.has_frames and trial.is_sampled):
         return None
     rate, decay = _clearance(trial), np.log(2) / half_life
     if rate > _SLOWEST_IF_UNCORRECTED * decay:
@@ -86,7 +86,7 @@ def find_wrong_decay(trial: Trial) -> Fault | None:
 
 def find_wrong_tissue_decay(trial: Trial) -> Fault | None:
     """Find tissue that its blood fits markedly better with one correction more, or one less."""
-    better = _better_tissue(trial)
+    better = _better_tissue(trial) if trial.is_sampled else None
     if better is None or find_wrong_decay(trial):
         return None
     change, misfits = better

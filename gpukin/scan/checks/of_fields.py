@@ -130,9 +130,10 @@ def _contradictions(scan: Scan, kind: type[Model]) -> Iterator[Fault]:
             yield from _about_correction(fields)
             yield from _about_half_life(fields)
             yield from _about_tracer_name(fields)
-        # A factor that is common to all frames matters only beside blood.
+        # A factor that is common to all frames matters only beside samples of blood.
         errors = [_scale_error(fields) for fields in runs]
-        sizes = [size for size, _ in errors] + ([0.0] if kind.needs_blood else [])
+        has_samples = kind.needs_blood and scan.blood and scan.blood.rests_on_samples
+        sizes = [size for size, _ in errors] + ([0.0] if has_samples else [])
         if np.ptp(sizes) > _HARMLESS:
             _, evidence = max(errors, key=lambda error: abs(error[0]))
             remedy = "Set ImageDecayCorrectionTime to the time to which the scan is corrected."
@@ -189,7 +190,7 @@ def _about_half_life(fields: _Fields) -> Iterator[Fault]:
 
 def _about_tracer_name(fields: _Fields) -> Iterator[Fault]:
     """The radionuclide, by which decay is corrected and weighted, against the tracer's label."""
-    name = str(fields.run.sidecar.fields.get("TracerName", ""))
+    name = fields.run.sidecar.tracer
     half_life = fields.run.frames.half_life
     labels = [nuclide for nuclide in HALF_LIVES if _is_labelled(name, nuclide)]
     if not (half_life and labels):

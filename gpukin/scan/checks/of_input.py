@@ -8,9 +8,9 @@ from gpukin.blood.agreement import Agreement
 from gpukin.blood.unsampled import Gap, fillings, fitted
 from gpukin.core.errors import InputError
 from gpukin.core.input_function import ARRIVAL_SHARE, InputFunction
-from gpukin.models.arterial import ArterialModel
+from gpukin.models.arterial import LATEST_DELAY, ArterialModel
 from gpukin.models.model import Model
-from gpukin.scan.checks.blood_trial import Shift, Trial, file_names, gap_in
+from gpukin.scan.checks.blood_trial import Shift, Trial, gap_in
 from gpukin.scan.checks.check import Fault, ModelCheck, ScanCheck
 from gpukin.scan.checks.of_blood_decay import find_wrong_decay, find_wrong_tissue_decay
 from gpukin.scan.contents import Scan
@@ -44,15 +44,15 @@ _ADD_SAMPLES = "Add the early samples, such as the autosampler's file."
 
 def _missed_bolus(scan: Scan, kind: type[Model]) -> Fault | None:
     """Samples that begin after the bolus, so that nothing limits its area or shows its delay."""
-    if not (kind.needs_blood and scan.blood):
+    if not (kind.needs_blood and scan.blood) or scan.options.derives_input:
         return None
     gap = gap_in(scan.blood.prepared)
     if gap is None or not _hides_bolus(gap):
         return None
     return Fault(
-        f"Plasma in {file_names(scan.blood)} is first seen at {gap.end:.3g} min, already at "
+        f"Plasma in {scan.blood.short_names} is first seen at {gap.end:.3g} min, already at "
         f"{gap.after:.0%} of its highest, so the peak is missing.",
-        _ADD_SAMPLES,
+        f"{_ADD_SAMPLES} Or take the bolus from --blood-from or, for patlak, --population-input.",
     )
 
 
@@ -141,23 +141,28 @@ def _mismatch(trial: Trial) -> Fault | None:
 
 
 def _disagreement(trial: Trial, blood: InputFunction, fit: Agreement) -> Fault | None:
-    def is_ruled_out(delay: float) -> bool:
-        return fit.excess(trial.tissue.early_misfits(blood, np.array([delay]))[0]) > _CERTAIN
+    """Blood from the image is surely the scan's own, so only its timing can be wrong."""
+    misfit = _misfit(trial, fit) if trial.is_sampled else None
+    return misfit or _mistimed(trial, blood, fit)
 
-    lead = -fit.delay
-    leads = (
-        f"The tissue's activity arrives {lead * 60:.0f} s before that in {trial.files}, where up "
-        f"to {_USUAL_LEAD * 60:.0f} s is usual."
+
+def _lead(trial: Trial, fit: Agreement) -> str:
+    return (
+        f"The tissue's activity arrives {-fit.delay * 60:.0f} s before that in {trial.files}, "
+        f"where up to {_USUAL_LEAD * 60:.0f} s is usual."
     )
+
+
+def _misfit(trial: Trial, fit: Agreement) -> Fault | None:
     cannot = f"No mixture of compartments turns {trial.files} into the scan's mean curve"
-    is_leading = lead > _USUAL_LEAD
+    is_leading = -fit.delay > _USUAL_LEAD
     most = _MOST_MISFIT_IF_LEADING if is_leading else _MOST_MISFIT
     if fit.misfit > max(most, _BEYOND_NOISE * fit.noise) and not _fits_a_region(trial, fit):
         evidence = (
             f"{cannot}: at the best delay, {fit.delay * 60:.0f} s, the early frames are off by "
             f"{fit.misfit:.1%}, where their noise is {fit.noise:.1%}."
         )
-        return Fault(f"{evidence} {leads}" if is_leading else evidence, _CHECK_FILES)
+        return Fault(f"{evidence} {_lead(trial, fit)}" if is_leading else evidence, _CHECK_FILES)
     if fit.whole_misfit > max(_MOST_WHOLE_MISFIT, _BEYOND_NOISE * fit.whole_noise):
         return Fault(
             f"{cannot}: the frames are off by {fit.whole_misfit:.0%}, where their noise is "
@@ -165,11 +170,19 @@ def _disagreement(trial: Trial, blood: InputFunction, fit: Agreement) -> Fault |
             "Check that the blood belongs to this scan, and check its late samples' units, decay "
             "correction and parent fraction.",
         )
+    return None
+
+
+def _mistimed(trial: Trial, blood: InputFunction, fit: Agreement) -> Fault | None:
+    def is_ruled_out(delay: float) -> bool:
+        return fit.excess(trial.tissue.early_misfits(blood, np.array([delay]))[0]) > _CERTAIN
+
+    allowed = _MOST_DELAY_ERROR if trial.is_sampled else LATEST_DELAY / 60
     if not trial.is_delay_given:
-        if lead > _LONGEST_LEAD and is_ruled_out(-_USUAL_LEAD):
+        if -fit.delay > _LONGEST_LEAD and is_ruled_out(-_USUAL_LEAD):
             remedy = f"If the samples really lag so far, give --delay {round(fit.delay * 60)}."
-            return Fault(leads, f"{_CHECK_FILES} {remedy}")
-    elif abs(trial.delay - fit.delay) > _MOST_DELAY_ERROR and is_ruled_out(trial.delay):
+            return Fault(_lead(trial, fit), f"{_CHECK_FILES} {remedy}")
+    elif abs(trial.delay - fit.delay) > allowed and is_ruled_out(trial.delay):
         shift = trial.shift([trial.blood.delayed(fit.delay)], ["K1"])
         if abs(shift.share) > _MOST_ERROR:
             return Fault(
