@@ -5,13 +5,13 @@ from importlib import import_module
 
 from benchmarks.timing import one_pass
 from gpukin.engine.backends import BACKENDS, probe
-from gpukin.models.registry import MODELS
+from validation.models import SINGLE
 
 PARTS = ["models", "bootstrap", "methods", "commands", "scaling", "large", "effort", "sass", "gpu"]
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all that can run")
-parser.add_argument("--models", nargs="+", choices=MODELS, default=list(MODELS), metavar="MODEL")
+parser.add_argument("--models", nargs="+", choices=SINGLE, default=SINGLE, metavar="MODEL")
 parser.add_argument("--small", action="store_true", help="only see that the gpu part runs")
 asked = parser.parse_args()
 if unknown := set(asked.parts) - set(PARTS):

@@ -11,6 +11,7 @@ from gpukin.core.input_function import InputFunction
 from gpukin.core.lazy import on_first_use
 from gpukin.core.status import Status
 from gpukin.core.version import __version__
+from gpukin.models.best_model import ModelChoice
 from gpukin.models.compartments import OneTissue, OneTissueLibrary, TwoTissue, TwoTissueLibrary
 from gpukin.models.logan import LEGA, MA1, Logan, LoganRef
 from gpukin.models.mean_curves import counts_weights, high_binding_curve
@@ -70,6 +71,7 @@ __all__ = [
     "Logan",
     "LoganRef",
     "LpNtPET",
+    "ModelChoice",
     "OneTissue",
     "OneTissueLibrary",
     "Patlak",

@@ -20,10 +20,11 @@ from gpukin.models.registry import MODELS
 from gpukin.scan.checks import CHECK_NAMES
 from gpukin.scan.checks.of_input import BLOOD_CHECKS
 from validation.blood_scans import FAULTS, SOUND, TISSUE_FAULTS, simulate
+from validation.models import SINGLE
 
 DATA = Path(os.environ.get("GPUKIN_DATA", Path(__file__).parents[2] / "shared" / "data"))
 NAMES = {check.name for check in BLOOD_CHECKS}
-ARTERIAL = [name for name, kind in MODELS.items() if kind.needs_blood]
+ARTERIAL = [name for name in SINGLE if MODELS[name].needs_blood]
 SPOILED = 0.1
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from gpukin.models.registry import MODELS
 from validation import models, truth
+from validation.models import SINGLE
 from validation.truth import FRAMES
 
 LEVELS = (0.03, 0.1)
@@ -39,7 +40,7 @@ if __name__ == "__main__":
     import sys
 
     print("coverage, and SE over the true spread:", *(f"{n} {w}" for n in LEVELS for w in WEIGHTS))
-    for name in sys.argv[1:] or (name for name, kind in MODELS.items() if not kind.no_bootstrap):
+    for name in sys.argv[1:] or (name for name in SINGLE if not MODELS[name].no_bootstrap):
         for method in ("wild", "residual"):
             count = 400 if name == "basis-pursuit" else 4000
             found = [measure(name, n, w, count, method) for n in LEVELS for w in WEIGHTS.values()]

@@ -1,5 +1,6 @@
 """Each model of the registry, and its variants, with the true settings of `truth`."""
 
+from gpukin import ModelChoice
 from gpukin.models.registry import MODELS, construct
 from validation import truth
 
@@ -10,7 +11,9 @@ VARIANTS = {
     "2tc irreversible vb": {"irreversible": True, "vb": "fit"},
     "mrtm2 late": {"tstar": 10},
 }
-NAMES = [*MODELS, *VARIANTS]
+SINGLE = [name for name, kind in MODELS.items() if kind is not ModelChoice]
+"""The models that are one kernel."""
+NAMES = [*SINGLE, *VARIANTS]
 
 
 def is_arterial(name):

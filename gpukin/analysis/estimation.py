@@ -13,6 +13,7 @@ from gpukin.core.status import Status, count_statuses
 from gpukin.io.marks import UNDETERMINED, count_marks, marks_column
 from gpukin.models.intervals import METHODS
 from gpukin.models.model import Model
+from gpukin.models.registry import CATEGORIES
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,11 @@ class Estimates:
     def columns(self) -> dict[str, list[object]]:
         """A table with a row for each curve."""
         columns: dict[str, list[object]] = {name: list(values) for name, values in self.fit.items()}
+        for name in columns.keys() & CATEGORIES.keys():
+            codes = self.fit[name]
+            columns[name] = [
+                "n/a" if np.isnan(one) else CATEGORIES[name][int(one)] for one in codes
+            ]
         columns["status"] = [Status(code).label for code in self.fit.status]
         columns[UNDETERMINED] = list(marks_column(self.fit))
         columns |= {"_".join(key): list(values) for key, values in self.spreads.items()}
@@ -62,6 +68,10 @@ class Estimates:
             failed = self.bootstrap.failed[np.isfinite(main)]
             total = failed.size * self.bootstrap.replicates
             line += f"; {failed.sum():,} of {total:,} replicates failed"
+        for name in self.fit.keys() & CATEGORIES.keys():
+            codes = enumerate(CATEGORIES[name])
+            counted = (f"{np.count_nonzero(self.fit[name] == code):,} {one}" for code, one in codes)
+            line += f"; {name}: {', '.join(counted)}"
         if marks := [f"{name} in {n:,}" for name, n in count_marks(self.fit).items() if n]:
             line += f"; undetermined: {', '.join(marks)}"
         return line

@@ -10,6 +10,7 @@ import numpy as np
 
 from gpukin.analysis.estimation import Computation
 from gpukin.analysis.model_building import Recipe
+from gpukin.analysis.preference import preferences
 from gpukin.analysis.scan_trial import FAILED, OUTCOMES, ScanTrial, examine, fit_all, reaches
 from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError
@@ -43,6 +44,8 @@ class ComparisonFindings:
     """The label of each fit's status, in the shape of a Comparison."""
     agreement: list[dict[str, Any]]
     """For images, each region's own fit beside the mean of its voxels' fits."""
+    preference: list[dict[str, Any]]
+    """For each region, the model that AIC prefers."""
     replicates: int
     notes: list[str]
 
@@ -77,6 +80,8 @@ class ComparisonFindings:
                 tables.setdefault(name, []).extend({"outcome": outcome} | row for row in rows)
         if self.agreement:
             tables["agreement"] = self.agreement
+        if self.preference:
+            tables["preference"] = self.preference
         return tables
 
 
@@ -152,6 +157,7 @@ def compare_on_retest(
         outcomes,
         statuses,
         agreement,
+        preferences(results, list(models)),
         computation.replicates,
         notes,
     )

@@ -9,6 +9,7 @@ from gpukin.analysis.estimation import Computation, Estimates, estimate
 from gpukin.analysis.filtering import FilteredImage, filter_image
 from gpukin.analysis.model_building import BuiltModel, Recipe, build_model
 from gpukin.analysis.voxel_fits import fit_filtered
+from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
 from gpukin.core.progress import quietly
@@ -43,6 +44,10 @@ class ScanTrial:
     """The keys of the `values` that their curves do not determine."""
     without_reference: set[tuple[int, int]] = field(default_factory=set)
     """The models and lengths that did not determine the reference's VT."""
+    criteria: dict[int, Array] = field(default_factory=dict)
+    """The AIC of each region at the full length, for the models that fit every frame."""
+    names: list[str] = field(default_factory=list)
+    """Those regions."""
     agreement: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -88,7 +93,7 @@ def fit_all(
 ) -> None:
     """Add the fits of one scan to its `results`."""
     assert full.regions
-    names = full.regions.names
+    names = results.names = full.regions.names
     scans = {
         index: full.cropped((-np.inf, length))
         for index, length in enumerate(lengths)
@@ -115,6 +120,8 @@ def fit_all(
                 results.values[outcome, *cell, name] = pair
                 if found.fit.undetermined[outcome][names.index(name)]:
                     results.undetermined.add((outcome, *cell, name))
+            if length_index == 0 and _has_comparable_aic(built, found):
+                results.criteria[model_index] = found.fit["AIC"]
             if scan.voxels and length_index == 0:
                 method = computation.filters.method_for(kind)
                 if not (filtered and filtered.method == method):
@@ -123,6 +130,11 @@ def fit_all(
                 results.agreement += _agreement(
                     built.model, scan, filtered, found, computation.backend
                 )
+
+
+def _has_comparable_aic(built: BuiltModel, found: Estimates) -> bool:
+    """AIC compares only fits of the same frames, so a model with a t* is left out."""
+    return "AIC" in found.fit and np.array_equal(built.model.weights > 0, built.weights > 0)
 
 
 def _build_cell(

@@ -12,6 +12,7 @@ from gpukin.core.progress import Stage
 from gpukin.core.status import Status
 from gpukin.engine.task import Progress
 from gpukin.models.model import Model
+from gpukin.models.registry import CATEGORIES
 from gpukin.scan.contents import Scan
 
 _LARGEST_ERROR = 0.2  # of a denoised curve: with more, its outcome may be off by a factor of two
@@ -25,7 +26,7 @@ def estimate_voxels(
         return estimate(model, filtered.curves, computation, stage)
     progress = stage("Fitting", len(filtered.curves))
     fit = fit_filtered(model, filtered, computation.backend, progress)
-    if diagnostics := [name for name in fit if name in model.diagnostics]:
+    if diagnostics := [name for name in fit if name in {*model.diagnostics} - {*CATEGORIES}]:
         plain = model.fit(scan.curves, computation.backend, stage("Judging", len(scan.curves)))
         for name in diagnostics:
             fit[name][:] = plain[name]

@@ -92,13 +92,14 @@ class ComparisonResult(Result):
 
         Parameters
         ----------
-        name : {"summary", "metrics", "fits", "stability", "agreement"}
-            The contents of the file `compare_NAME.tsv`. Only images have an agreement.
+        name : {"summary", "metrics", "fits", "stability", "preference", "agreement"}
+            The contents of the file `compare_NAME.tsv`. Only images have an agreement, and
+            a preference needs two models that fit every frame.
         """
         return as_columns(by_column(pick(self.findings.tables(), name, "table")))
 
     def claim(self) -> Claim:
-        return Claim("compare|compare_agreement")
+        return Claim("compare|compare_agreement|compare_preference")
 
     @property
     def _report_name(self) -> str:

@@ -17,7 +17,7 @@ _REGION = ("name", "region")
 _OF_ANALYSIS = ("model", "method", "input", "seg", "atlas", "label", "desc", "pvc", "space", "res")
 _OF_SCAN = ("trc", "task", "ce", "acq", "rec", "run")
 """A test and its retest may differ in these, so they tell analyses apart only where they must."""
-_OF_FIT = ("aic", "failedreplicates", "penalty", "response")
+_OF_FIT = ("aic", "failedreplicates", "penalty", "response", "choice")
 _STATISTICS = ("se", "mad", "lower", "upper", "voxelsd", "voxelcount")
 _STATUSES = {
     text: status for status in Status for text in (canonical(status.label), str(status.value))

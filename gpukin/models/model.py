@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from functools import partial
@@ -245,6 +245,10 @@ class Model(ABC):
         """A result's standard error, from that of its replicates and any that they do not show."""
         return resampled
 
+    def fitted_by(self, fit: Fit) -> Iterator[tuple["Model", Array]]:
+        """Each model that a fit's curves were fitted by, and which of them: itself, and all."""
+        yield self, np.ones(fit.status.shape, bool)
+
     def resolved_settings(self) -> dict[str, Recorded]:
         """Values that the model worked out for itself, which its results should record."""
         return {}
@@ -369,7 +373,7 @@ class Model(ABC):
         return Bootstrap(spreads, fit, replicates, shaped(failed))
 
     def spread(
-        self, fit: Fit, name: str, error: AnyArray, deviation: AnyArray, quantile: float
+        self, fit: Fit, name: str, error: AnyArray, deviation: AnyArray, quantile: AnyArray
     ) -> Spread:
         """A result's uncertainty, from its replicates' SD and MAD, which it changes in place."""
         estimate = fit[name]
@@ -416,7 +420,8 @@ class Model(ABC):
         """
         if not isinstance(fit, Fit):
             raise InputError(f"give a result of this model's `fit`, not a {type(fit).__name__}.")
-        if not set(fit.estimates) >= set(self.problem.formulas.names):
+        unlisted = [name for name in self._coefficients if name.startswith("_")]
+        if not set(fit.estimates) >= {*self.results, *unlisted}:
             raise InputError(f"this is not a fit of {self.label}: it holds {', '.join(fit)}.")
         flat = {name: to_host(values).ravel() for name, values in fit.estimates.items()}
         main = next(iter(flat.values()))

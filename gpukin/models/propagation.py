@@ -1,6 +1,7 @@
 """Carry the known errors of denoised curves through a model, to its results."""
 
 from collections.abc import Iterable
+from itertools import product
 
 import numpy as np
 
@@ -33,19 +34,21 @@ def propagate(
     A curve that none of the `errors` describes gets no standard error.
     """
     check_replicates(replicates)
-    problem, count = model.replicates_problem, len(curves)
-    names = problem.formulas.names
-    error, deviation = np.full((2, len(names), count), np.nan, np.float32)
-    failed = np.full(count, replicates, np.int32)
-    for part in errors:
+    names = [name for name in model.results if name not in model.diagnostics]
+    error, deviation = np.full((2, len(names), len(curves)), np.nan, np.float32)
+    failed = np.full(len(curves), replicates, np.int32)
+    for (own_model, fitted), part in product(model.fitted_by(fit), errors):
+        problem = own_model.replicates_problem
         task = Perturbation(problem, part.draws(replicates, seed)[..., model.frames_read]).task
-        chosen = choose_backend(backend, Job([task], count, curves.nbytes))
-        sizes = part.sizes
-        for span in spans(len(part.curves), _CHUNK_VALUES // curves.shape[1]):
-            own = part.curves[span]
+        chosen = choose_backend(backend, Job([task], len(curves), curves.nbytes))
+        numbers, sizes = part.curves[fitted[part.curves]], part.sizes[:, fitted[part.curves]]
+        for span in spans(len(numbers), _CHUNK_VALUES // curves.shape[1]):
+            own = numbers[span]
             items = np.vstack([curves.T[model.frames_read].take(own, axis=1), sizes[:, span]])
-            outputs = map(to_host, chosen.run(task, items, progress))
-            error[:, own], deviation[:, own], failed[own] = outputs
+            sds, mads, failed[own] = map(to_host, chosen.run(task, items, progress))
+            for name, sd, mad in zip(problem.formulas.names, sds, mads, strict=True):
+                if name in names:
+                    error[names.index(name), own], deviation[names.index(name), own] = sd, mad
     spreads = {
         name: model.spread(fit, name, error[row], deviation[row], _QUANTILE)
         for row, name in enumerate(names)

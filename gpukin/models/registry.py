@@ -3,6 +3,7 @@
 from typing import Any
 
 from gpukin.core.errors import InputError, suggest
+from gpukin.models.best_model import CHOICES, ModelChoice
 from gpukin.models.compartments import OneTissue, OneTissueLibrary, TwoTissue, TwoTissueLibrary
 from gpukin.models.logan import LEGA, MA1, Logan, LoganRef
 from gpukin.models.model import Model
@@ -30,12 +31,14 @@ MODELS: dict[str, type[Model]] = {
     "lega": LEGA,
     "patlak": Patlak,
     "basis-pursuit": BasisPursuit,
+    "best": ModelChoice,
 }
 
 PARAMETERS = {
     "AIC": ("Akaike's information criterion; lower is better", "unitless"),
     "BPND": ("Binding potential, relative to non-displaceable uptake", "unitless"),
     "beta": ("Largest fall of the curve below its baseline", "%"),
+    "choice": ("The model with the least AIC", "unitless"),
     "F": ("F statistic of lp-ntPET against MRTM; not calibrated", "unitless"),
     "gamma": ("Peak rise of the apparent efflux rate", "1/min"),
     "onset": ("Start of the best response", "min"),
@@ -65,6 +68,8 @@ PARAMETERS = {
     "VT": ("Total distribution volume", "mL/cm^3"),
 }
 """The meaning and the unit of each result."""
+CATEGORIES = {"choice": CHOICES}
+"""The results that are codes, with the name of each code from 0 on."""
 _STATISTICS = {
     "se": "Bootstrap standard error",
     "mad": "Median absolute deviation of the replicates",
@@ -90,6 +95,8 @@ def describe(parameter: str, statistic: str = "") -> dict[str, str]:
             "gpukin.models.registry."
         )
     meaning, unit = PARAMETERS[parameter]
+    if codes := CATEGORIES.get(parameter):
+        meaning += f": {', '.join(f'{code} for {name}' for code, name in enumerate(codes))}"
     if statistic:
         meaning = f"{_STATISTICS[statistic]} of {parameter}"
     return {"Description": meaning, "Units": "voxels" if statistic == "voxelcount" else unit}

@@ -22,6 +22,14 @@ def comparison_page(found: ComparisonFindings) -> str:
         _outcome(name, one, found.models, found.lengths, found.regions)
         for name, one in found.outcomes.items()
     ]
+    if found.preference:
+        text = (
+            "The model with the least AIC in most scans, at the full length, among those that fit "
+            "every frame. Each model's share is that of the scans which prefer it. The margin is "
+            "the median by which the preferred model's AIC is under the next; under 2 is weak."
+        )
+        table = Grid.of(by_column(found.preference))
+        sections.append(Section("Which model each region prefers", text, tables=[table]))
     if found.agreement:
         columns = by_column(found.agreement)
         sections.append(_agreement({name: np.array(cells) for name, cells in columns.items()}))

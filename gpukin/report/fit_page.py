@@ -14,7 +14,7 @@ from gpukin.core.progress import Stage
 from gpukin.core.status import Status, count_statuses
 from gpukin.io.names import stem
 from gpukin.io.table import by_column
-from gpukin.models.registry import describe, with_unit
+from gpukin.models.registry import CATEGORIES, PARAMETERS, describe, with_unit
 from gpukin.report import curve_plots as figures
 from gpukin.report.blood_section import blood_section
 from gpukin.report.noise_section import misfit_section, noise_section
@@ -73,6 +73,7 @@ def _maps(voxels: Voxels, found: Estimates, slicer: Slicer) -> Section:
     shown = {
         with_unit(name): (name, values, f"{name}: {describe(name)['Description']}.")
         for name, values in fit.items()
+        if name not in CATEGORIES
     }
     if found.bootstrap:
         error = main, found.bootstrap[main].se, f"The bootstrap standard error of {main}."
@@ -94,6 +95,9 @@ def _maps(voxels: Voxels, found: Estimates, slicer: Slicer) -> Section:
                 "95th percentile": high,
             }
         )
+    for name in fit.keys() & CATEGORIES.keys():
+        figure = slicer.categories(fit[name], dict(enumerate(CATEGORIES[name])))
+        section.pictures.append(Picture.of(figure, f"{PARAMETERS[name][0]}."))
     names = {status.value: status.label for status in Status if status != Status.OUTSIDE_MASK}
     section.pictures.append(
         Picture.of(slicer.categories(fit.status, names), "Status of each voxel.")

@@ -6,8 +6,9 @@ from gpukin.models.registry import MODELS
 from gpukin.solvers.family import Family
 from tests import cases
 from validation import coverage, truth
+from validation.models import SINGLE
 
-VALID = [name for name, kind in MODELS.items() if not kind.no_bootstrap]
+VALID = [name for name in SINGLE if not MODELS[name].no_bootstrap]
 COMPARED = [name for name in [*VALID, "2tc vb", "mrtm2 late"] if name != "basis-pursuit"]
 ON_A_FAMILY = ["srtm", "srtm2", "1tc", "1tcni", "2tc", "2tcni", "2tc vb"]
 
