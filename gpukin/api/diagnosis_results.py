@@ -14,7 +14,9 @@ from gpukin.io.earlier import Claim
 from gpukin.io.names import labels_for
 from gpukin.io.results import Map, ResultFiles
 from gpukin.io.staging import writing_to
-from gpukin.ssm.trained import Prediction, Trained
+from gpukin.ssm import summaries
+from gpukin.ssm.prediction import Prediction
+from gpukin.ssm.trained import Trained
 
 MODEL_FILE = "model.npz"
 
@@ -31,10 +33,10 @@ class TrainingResult(Result):
         return self.findings.notes
 
     def summary(self) -> list[str]:
-        return [self.findings.summary()]
+        return self.findings.summary()
 
     def claim(self) -> Claim:
-        return Claim("report|desc-[^_]+_pattern")
+        return Claim("report|cross_validation|desc-[^_]+_(pattern|ratio|reliable)")
 
     @property
     def _report_name(self) -> str:
@@ -46,18 +48,42 @@ class TrainingResult(Result):
         return training_page(self.findings)
 
     def _files(self) -> ResultFiles:
-        found, patterns = self.findings, self.findings.patterns()
+        found = self.findings
         metrics = found.main | {
             "groups": found.ensemble.classes_.tolist(),
             "hold_out": found.held_out,
+            "unusual": int(found.hold_out.unusual.sum()),
+            "covariates": found.trained.coding.covariates.names,
             "models": found.performance,
             "Notes": found.notes,
         }
-        maps = {
-            f"desc-{label}_pattern": Map(found.grid, *patterns[name])
-            for name, label in labels_for(patterns).items()
+        kinds = {
+            "pattern": found.patterns(),
+            "ratio": found.ratios(),
+            "reliable": found.reliable_patterns(),
         }
-        return ResultFiles(maps, {"split": found.split}, {"metrics": self._described(metrics)})
+        maps = {
+            f"desc-{label}_{kind}": Map(found.grid, *images[name])
+            for kind, images in kinds.items()
+            for name, label in labels_for(images).items()
+        }
+        files = ResultFiles(maps)
+        files.tables = {
+            "split": found.split,
+            "variance": summaries.variance_by_component(found.ensemble),
+            "scores": summaries.scores_by_group(found.ensemble),
+            "members": summaries.members_accuracies(found.ensemble),
+        }
+        if validated := found.cross_validation:
+            metrics["cross_validation"] = validated.metrics()
+            classes = np.array(validated.classes)
+            files.tables["cross_validation"] = {
+                "participant_id": sorted(found.split["participant_id"]),
+                "group": classes[validated.truth],
+                **{f"predicted_{i}": classes[one] for i, one in enumerate(validated.predicted, 1)},
+            }
+        files.sidecars["metrics"] = self._described(metrics)
+        return files
 
     def write(self, hidden: Path, folder: Path, stage: Stage = quietly) -> None:
         with writing_to(folder):
@@ -76,9 +102,13 @@ class PredictionResult(Result):
 
     @property
     def notes(self) -> list[str]:
+        notes = list(self.found.notes)
         if unusual := ", ".join(np.array(self.participants)[self.found.unusual]):
-            return [f"Unlike any training subject, so check their maps and columns: {unusual}."]
-        return []
+            notes.append(
+                "Unlike any training subject of their predicted group, so do not rely on it, and "
+                f"check their maps and columns: {unusual}."
+            )
+        return notes
 
     def summary(self) -> list[str]:
         return [f"Predictions for {len(self.participants)} subjects, for research use only."]
@@ -91,7 +121,7 @@ class PredictionResult(Result):
         return self._page_names()[0]
 
     def _render(self, stage: Stage, row: int = 0) -> str:
-        from gpukin.report.diagnosis_pages import patient_page
+        from gpukin.report.patient_page import patient_page
 
         return patient_page(self.trained, self.found, row, self.participants[row])
 
@@ -108,8 +138,16 @@ class PredictionResult(Result):
         for name, scores in zip(about["features"], found.scores.T, strict=True):
             table[f"score_{name.replace(' ', '_')}"] = scores
         table["unusual"] = np.where(found.unusual, "true", "false").tolist()
+        if found.by_group:
+            table["reason"] = [reason or "n/a" for reason in found.reasons]
+            for i, name in enumerate(about["types"]):
+                table[f"level_{name}"] = found.levels[:, i]
+                table[f"z_level_{name}"] = found.level_z[:, i]
+                table[f"z_residual_{name}"] = found.residual_z[:, i]
         members = len(self.trained.arrays["rules"])
-        sidecar = self._described({"Description": "For research use only.", "Members": members})
+        sidecar = self._described(
+            {"Description": "For research use only.", "Members": members, "Notes": self.notes}
+        )
         return ResultFiles(tables={"predictions": table}, sidecars={"predictions": sidecar})
 
     def write(self, hidden: Path, folder: Path, stage: Stage = quietly) -> None:

@@ -110,7 +110,7 @@ def _independent(columns: Array) -> bool:
 
 
 def _fitted(name: str, cells: Any) -> Covariate:
-    values = _complete(name, cells)
+    values = complete(name, cells)
     distinct = np.unique(values).tolist()
     if len(distinct) < 2:
         raise InputError(f"covariate {name} is the same for every subject. Leave it out.")
@@ -127,7 +127,7 @@ def _fitted(name: str, cells: Any) -> Covariate:
 def _encoded(term: Covariate, given: Mapping[str, Any]) -> Array:
     if term.name not in given:
         raise InputError(f"covariate {term.name} is missing. Give it for every subject.")
-    values = _complete(term.name, given[term.name])
+    values = complete(term.name, given[term.name])
     if term.levels:
         values = values.astype(str)
         unknown = values[~np.isin(values, term.levels)].tolist()
@@ -146,7 +146,7 @@ def _columns(values: Array, levels: list[str]) -> Array:
     return columns.astype(float)
 
 
-def _complete(name: str, cells: Any) -> Array:
+def complete(name: str, cells: Any) -> Array:
     """The values as an array of numbers or of text, with none missing."""
     cells = list(cells)
     for row, cell in enumerate(cells):

@@ -1,41 +1,75 @@
-"""What the report of a training, and a patient's page, show."""
+"""What the report of a training shows."""
 
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gpukin.analysis.diagnosis import TrainingFindings
+from gpukin.analysis.diagnosis import RELIABLE, TrainingFindings
+from gpukin.core.arrays import Array
 from gpukin.io.table import by_column
-from gpukin.report import charts
+from gpukin.report import charts, diagnosis_figures
 from gpukin.report import curve_plots as figures
 from gpukin.report.page import Grid, Picture, Section, render
+from gpukin.report.patient_page import ABOUT_BARS, RESEARCH
 from gpukin.report.slices import ABOUT_SLICES, Slicer
-from gpukin.ssm.ensemble import COMBINED, SSMEnsemble
-from gpukin.ssm.trained import Prediction, Trained
+from gpukin.ssm import summaries
+from gpukin.ssm.cross_validation import CrossValidation
+from gpukin.ssm.ensemble import SSMEnsemble
+from gpukin.ssm.members import COMBINED
 
-_RESEARCH = "For research use only. This is not a diagnosis."
+_BY_GROUP = ("sensitivity", "specificity", "roc_area")
+_TITLES = {"roc_area": "ROC area"}
 
 
 def training_page(found: TrainingFindings) -> str:
-    patterns = Section(
-        "Patterns",
-        "Means over the members. Red is higher in the first-named group. Maps are flipped as the "
-        f"subjects' were. {ABOUT_SLICES}",
-    )
-    for name, (mask, values) in found.patterns().items():
-        patterns.pictures.append(
-            Slicer(found.grid, mask, np.abs(values)).picture(values, "z", f"{name}.", "RdBu_r")
+    sections = [_hold_out(found)]
+    if found.cross_validation:
+        sections.append(_cross_validation(found.cross_validation))
+    sections += [
+        _members(found.ensemble),
+        _scores(found),
+        _variance(found.ensemble),
+        _patterns(found),
+    ]
+    return render("Ensemble SSM/PCA", found.summary(), [RESEARCH, *found.notes], sections)
+
+
+def _patterns(found: TrainingFindings) -> Section:
+    text = "Means over the members. Red is higher in the first-named group."
+    if found.trained.about["flip"]:
+        text += " Maps are flipped as the subjects' were."
+    reliable = found.reliable_patterns()
+    if reliable:
+        text += (
+            " Under each pattern are its reliable voxels, whose bootstrap ratio is beyond "
+            f"{RELIABLE}. That limit is not corrected for the number of voxels."
         )
-    sections = [_hold_out(found.ensemble, found.performance), _members(found.ensemble), patterns]
-    return render("Ensemble SSM/PCA", [found.summary()], [_RESEARCH, *found.notes], sections)
+    section = Section("Patterns", f"{text} {ABOUT_SLICES}")
+    for name, (mask, values) in found.patterns().items():
+        slicer = Slicer(found.grid, mask, np.abs(values))
+        section.pictures.append(slicer.picture(values, "z", f"{name}.", "RdBu_r"))
+        if not reliable:
+            continue
+        kept = reliable[name][1]
+        if kept.any():
+            caption = f"{name}: the {np.mean(kept != 0):.1%} of voxels that are reliable."
+            section.pictures.append(slicer.picture(kept, "z", caption, "RdBu_r", kept != 0))
+        else:
+            section.pictures[-1] = replace(
+                section.pictures[-1], caption=f"{name}. No voxel is reliable."
+            )
+    return section
 
 
-def _hold_out(ensemble: SSMEnsemble, models: Mapping[str, Mapping[str, Any]]) -> Section:
-    section, classes = (
-        Section("Hold-out", "Percentages, with 95% intervals."),
-        ensemble.classes_.tolist(),
+def _hold_out(found: TrainingFindings) -> Section:
+    ensemble, models = found.ensemble, found.performance
+    classes = ensemble.classes_.tolist()
+    section = Section(
+        "Hold-out",
+        "Percentages, with 95% intervals. An ROC area is that of one group against all the others.",
     )
     overall, by_class = [], []
     for name, rules in models.items():
@@ -50,16 +84,68 @@ def _hold_out(ensemble: SSMEnsemble, models: Mapping[str, Mapping[str, Any]]) ->
                 | _shares(one, "balanced_accuracy", "accuracy")
             )
         by_class += [
-            {"Model": name, "Group": k} | _shares(v, "sensitivity", "specificity")
+            {"Model": name, "Group": k} | _shares(v, *_BY_GROUP)
             for k, v in chosen["classes"].items()
         ]
+    curves = diagnosis_figures.roc_curves(
+        found.hold_out.truth, found.hold_out.probabilities, classes
+    )
+    section.pictures.append(Picture.of(curves, "ROC curves of the combined model."))
     section.tables += [Grid.of(by_column(overall)), Grid.of(by_column(by_class))]
     return section
 
 
+def _cross_validation(validated: CrossValidation) -> Section:
+    found = validated.metrics()
+    accuracies = 100 * np.array(found["balanced_accuracy_by_repeat"])
+    text = (
+        f"Every subject is tested once in each repeat of {found['folds']} folds, and each fold "
+        "learns everything afresh. Percentages and their 95% intervals are means over the repeats, "
+        f"whose balanced accuracy ranges from {accuracies.min():.1f} to {accuracies.max():.1f}."
+    )
+    curves = diagnosis_figures.roc_curves(
+        np.tile(validated.truth, found["repeats"]),
+        np.vstack(list(validated.probabilities)),
+        validated.classes,
+    )
+    rows = [{"Group": name} | _shares(one, *_BY_GROUP) for name, one in found["classes"].items()]
+    picture = Picture.of(curves, "ROC curves of all the repeats together.")
+    return Section("Cross-validation", text, [picture], [Grid.of(by_column(rows))])
+
+
+def _scores(found: TrainingFindings) -> Section:
+    classes, features = found.trained.about["classes"], found.trained.about["features"]
+    scores = summaries.scores_by_group(found.ensemble)
+    titles = [f"{name}, d = {d:.2f}" for name, d in zip(features, scores["cohens_d"], strict=True)]
+    no_subject = np.full(len(titles), np.nan)
+    figure = charts.among_groups(found.trained.arrays["quantiles"], classes, titles, no_subject)
+    table = {"Pattern": features, "Cohen's d": scores["cohens_d"], "ROC area": scores["roc_area"]}
+    for name in classes:
+        table[name] = _with_deviations(scores[f"mean_{name}"], scores[f"sd_{name}"])
+    text = (
+        "Each group's mean z-score, with its SD. Cohen's d and the ROC area compare the two groups "
+        "that a pattern is named after."
+    )
+    return Section("Scores by group", text, [Picture.of(figure, ABOUT_BARS)], [Grid.of(table)])
+
+
+def _variance(ensemble: SSMEnsemble) -> Section:
+    found = summaries.variance_by_component(ensemble)
+    cells = _with_deviations(found["variance_percent"], found["variance_percent_sd"])
+    table: dict[str, list[str]] = {"Pattern": ensemble.features_}
+    for component, cell in zip(found["component"], cells, strict=True):
+        table.setdefault(f"PC {component}", []).append(cell)
+    text = "The percent of variance in each principal component: the members' mean, with its SD."
+    return Section("Variance by component", text, tables=[Grid.of(table)])
+
+
+def _with_deviations(means: Array, deviations: Array) -> list[str]:
+    return [f"{mean:.1f} ({sd:.1f})" for mean, sd in zip(means, deviations, strict=True)]
+
+
 def _shares(found: Mapping[str, Any], *names: str) -> dict[str, str]:
     return {
-        name.replace("_", " ").capitalize(): "{:.1f} ({:.1f} to {:.1f})".format(
+        _TITLES.get(name, name.replace("_", " ").capitalize()): "{:.1f} ({:.1f} to {:.1f})".format(
             *100 * np.array([found[name], *found[f"{name}_interval"]])
         )
         for name in names
@@ -81,7 +167,15 @@ def _members(ensemble: SSMEnsemble) -> Section:
         "Variance explained (%)": 100
         * np.mean([[p.variance for p in one.patterns] for one in ensemble.members_], axis=0),
     }
+    accuracies = summaries.members_accuracies(ensemble)
+    sizes = {rule: ensemble.voters_[COMBINED].sizes[rule] for rule in ("best", "stable")}
+    each_member = diagnosis_figures.members(
+        accuracies["balanced_accuracy"], accuracies["ensemble_balanced_accuracy"], sizes
+    )
     pictures = [
+        Picture.of(
+            each_member, "The combined model's members, on the subjects that each left out."
+        ),
         Picture.of(
             growth,
             "In validation, where a subject has votes only from members that did not train on it.",
@@ -91,31 +185,3 @@ def _members(ensemble: SSMEnsemble) -> Section:
         ),
     ]
     return Section("Ensemble", pictures=pictures, tables=[Grid.of(table)])
-
-
-def patient_page(trained: Trained, found: Prediction, row: int, name: str) -> str:
-    classes, features = trained.about["classes"], trained.about["features"]
-    figure = charts.among_groups(trained.arrays["quantiles"], classes, features, found.scores[row])
-    caption = (
-        "The red line is this subject. Bars span the middle half of each training group and lines "
-        "90% of it, "
-        "as scored by members that did not train on them."
-    )
-    sections = [
-        Section(
-            "Votes",
-            "Shares of votes are not probabilities. Every subject is put in one of these groups, "
-            "even one that belongs to none.",
-            tables=[Grid.of({"Group": classes, "Votes (%)": 100 * found.votes[row]})],
-        ),
-        Section(
-            "Pattern scores",
-            pictures=[Picture.of(figure, caption)],
-            tables=[Grid.of({"Pattern": features, "z-score": found.scores[row]})],
-        ),
-    ]
-    notes = [_RESEARCH]
-    if found.unusual[row]:
-        notes.append("These maps are unlike those of any training subject. Check them.")
-    lead = [f"Most like the group {found.classes[row]}."]
-    return render(f"Pattern scores of {name}", lead, notes, sections)

@@ -1,40 +1,34 @@
 """One SSM/PCA pattern, worked out from Gram matrices of subjects and never of voxels."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
 
-from gpukin.core.arrays import AnyArray, Array, library, like, spans, to_host
+from gpukin.core.arrays import AnyArray, Array, library, like, to_host
 from gpukin.core.errors import InputError
 from gpukin.engine.choice import place
 from gpukin.engine.task import thread_count
+from gpukin.ssm.adjustment import WithinGroups
 
 SEARCHED = 6
 """The most components whose every subset is tried: those that alone separate best."""
 RIDGE = 1.0
 """On the coefficients of unit-variance scores. It keeps them finite when groups separate."""
+COMPONENTS = 6
+"""The leading components whose shares of the variance are kept, as in the paper's tables."""
 _INTERCEPT_RIDGE = 1e-9  # only to keep the system solvable
 _NEWTON_STEPS = 50
 _CONVERGED = 1e-5  # the largest change of a coefficient in the last step
 _FEWEST_VOXELS = 5
 _LEAST_VARIANCE = 1e-9  # per voxel: under it, profiles differ only by rounding
-_CHUNK = 1 << 13  # voxels converted to float64 at once
 _MULTIPLY_ADDS = 15e9  # in a second, on one core, in a product of float64 matrices
 
 
 def place_for_product(backend: str, matrix: Array, columns: int) -> AnyArray:
     """Move the matrix to where its product with so many columns is best computed."""
     return place(backend, matrix, matrix.size * columns / (_MULTIPLY_ADDS * thread_count()))
-
-
-def log_profiles(values: Array, floor: float) -> Array:
-    """Take logarithms of the values raised to the floor, and subtract each subject's mean."""
-    if not np.all(np.isfinite(values.sum(axis=1))):
-        raise InputError("the prepared voxels must all be finite.")
-    logs = np.log(np.maximum(values, floor, dtype=np.float32))
-    logs -= logs.mean(axis=1, keepdims=True, dtype=float).astype(np.float32)
-    return np.asarray(logs)
 
 
 @dataclass(frozen=True)
@@ -44,19 +38,31 @@ class Pattern:
     Attributes
     ----------
     weights : ndarray, shape (subjects,)
-        The weight of each training subject's profile, which is 0 outside the pair of groups.
+        The weight of each training subject's profile.
     left_out : ndarray of bool, shape (low voxels,)
         Which of the Gram's low voxels are not part of the pattern.
     scores : ndarray, shape (subjects,)
         The z-score of each training subject.
+    training_scores : ndarray, shape (subjects,)
+        The same for training a classifier on: adjusted by the other estimate of the slopes.
+    slopes : ndarray, shape (columns,)
+        The effects of the covariates on the z-score.
+    first_score : float
+        The z-score, before adjustment, of a new subject with the first subject's profile.
     variance : float
         The share of the variance that its principal components explain.
+    shares : ndarray, shape (COMPONENTS,)
+        The share of the variance in each leading component, whether it is used or not.
     """
 
     weights: Array
     left_out: Array
     scores: Array
+    training_scores: Array
+    slopes: Array
+    first_score: float
     variance: float
+    shares: Array
 
 
 @dataclass(frozen=True)
@@ -75,51 +81,128 @@ class Gram:
         The profiles at the low voxels.
     low : ndarray of bool, shape (subjects, low voxels)
         Whether each of those voxels is low in each subject.
+    model : WithinGroups
+        The subjects' groups and covariates.
     """
 
     products: Array
     voxels: int
     low_profiles: Array
     low: Array
+    model: WithinGroups
 
-    def pattern(self, reference: Array, other: Array, backend: str) -> Pattern:
-        """Find the pattern that best separates two sets of subjects, scored against `reference`."""
+    def pattern(
+        self,
+        reference: Array,
+        other: Array,
+        backend: str,
+        slope_weights: tuple[Array, Array] | None = None,
+    ) -> Pattern:
+        """Find the pattern that best separates two sets of subjects, scored against `reference`.
+
+        `slope_weights` is what the model's `split` gave: for training, and then for scoring.
+        """
         pair = np.append(reference, other)
         left_out = self.low[pair].any(axis=0)
-        products = self._centred_products(pair, left_out, backend)
+        design = self.model.design
+        training, scoring = slope_weights or (self.model.slope_weights,) * 2
+        removed = self._real_shares[:, None] * training
+
+        # Each column is an adjusted profile of the pair, as a mix of all the subjects' profiles.
+        own = (np.arange(len(design))[:, None] == pair).astype(float)
+        mixes = own - removed.T @ design[pair].T
+        plain, of_slopes = self._kept_products(pair, removed.T, left_out, backend)
+        products = plain - of_slopes @ design[pair].T
+        # A profile's product with its own noise would pass for an effect of the covariates.
+        noise = self._noise(left_out)[:, None]
+        between = products - noise * mixes
+        unadjusted = between + noise * own
+
+        adjusted = unadjusted[pair] - design[pair] @ (removed @ between)
+        mix, explained, shares = self._combined_components(adjusted, len(reference))
+        raw = unadjusted @ mix
+        trained = raw - design @ (training @ between @ mix)
+        slopes = scoring @ between @ mix
+        mean = trained[reference].mean()
+        spread = trained[reference].std(ddof=1) if np.ptp(trained[reference]) else 1
+        return Pattern(
+            weights=mixes @ mix / spread,
+            left_out=left_out,
+            scores=(raw - design @ slopes - mean) / spread,
+            training_scores=(trained - mean) / spread,
+            slopes=slopes / spread,
+            first_score=(products[0] @ mix - mean) / spread,
+            variance=explained,
+            shares=shares,
+        )
+
+    def _combined_components(self, products: Array, references: int) -> tuple[Array, float, Array]:
+        """Return the mix of a pair's profiles that is their pattern, and its shares of variance."""
+        products = products - products.mean(axis=0)
+        products = products - products.mean(axis=1, keepdims=True)
 
         # The principal components, in descending order, that hold the first half of the variance.
-        variances, axes = np.linalg.eigh(products[pair])
-        variances = variances[::-1]
+        variances, axes = np.linalg.eigh(products)
+        variances = np.maximum(variances[::-1], 0)
         axes = axes[:, ::-1]
         if not variances[0] > _LEAST_VARIANCE * self.voxels:
             raise InputError("the subjects' images do not differ, except in scale.")
-        count = int(np.searchsorted(np.cumsum(variances), variances.sum() / 2)) + 1
-        unit_scores = axes[:, :count] * np.sqrt(len(pair))
+        shares = variances / variances.sum()
+        count = int(np.searchsorted(np.cumsum(shares), 0.5)) + 1
+        unit_scores = axes[:, :count] * np.sqrt(len(products))
 
-        coefficients = best_combination(unit_scores, np.arange(len(pair)) >= len(reference))
+        coefficients = best_combination(unit_scores, np.arange(len(products)) >= references)
         mix = unit_scores @ (coefficients / variances[:count])
-        scores = products @ mix
-        spread = scores[reference].std(ddof=1) or 1
-        weights = np.zeros(len(products))
-        weights[pair] = mix / spread
-        explained = float(variances[:count][coefficients != 0].sum() / variances.sum())
-        return Pattern(weights, left_out, (scores - scores[reference].mean()) / spread, explained)
+        explained = float(shares[:count][coefficients != 0].sum())
+        return mix, explained, np.append(shares, np.zeros(COMPONENTS))[:COMPONENTS]
 
-    def _centred_products(self, pair: Array, left_out: Array, backend: str) -> Array:
-        """Return (subjects, pair): products over the voxels kept, about the pair's mean profile."""
+    def _kept_products(
+        self, pair: Array, mixes: Array, left_out: Array, backend: str
+    ) -> list[Array]:
+        """Return every profile's products, over the voxels kept, with the pair's and with mixes."""
         kept = self.voxels - left_out.sum()
         if kept < _FEWEST_VOXELS:
             raise InputError("almost no voxel is over 35% of its subject's peak. Check for spikes.")
-        products = self.products[:, pair]
+        products = np.hstack([self.products[:, pair], self.products @ mixes])
         if left_out.any():
             part = place_for_product(backend, self.low_profiles[left_out], len(pair))
-            products = products - to_host(part.T @ part[:, like(pair, part)])
+            mixed = part @ like(mixes.astype(np.float32), part)
+            columns = library(part).hstack([part[:, like(pair, part)], mixed])
+            products = products - to_host(part.T @ columns)
             # Profiles sum to 0, so the sum of the voxels left out gives the mean of the rest.
             sums = to_host(part.sum(axis=0, dtype=float))
-            products = products - np.outer(sums, sums[pair]) / kept
-        products = products - products[pair].mean(axis=0)
-        return np.asarray(products - products.mean(axis=1, keepdims=True))
+            products = products - np.outer(sums, np.append(sums[pair], sums @ mixes)) / kept
+        return np.hsplit(products, [len(pair)])
+
+    def _noise(self, left_out: Array) -> Array:
+        """Return the variance within each subject's group, summed over the voxels kept."""
+        if not self.model.design.size:
+            return np.zeros(len(self.products))  # it would cancel
+        of_groups = self._variances - self._low_variances[:, left_out].sum(axis=1)
+        return np.asarray(of_groups[self.model.labels])
+
+    @cached_property
+    def _variances(self) -> Array:
+        squares = np.diag(self.model.residuals(self.model.residuals(self.products).T))
+        return self.model.variances(squares[:, None])[:, 0]
+
+    @cached_property
+    def _low_variances(self) -> Array:
+        return self.model.variances(np.square(self.model.residuals(self.low_profiles.T)))
+
+    @cached_property
+    def _real_shares(self) -> Array:
+        """The share of each covariate's map of slopes that is not noise, by its sum of squares.
+
+        Only that share is taken out of the profiles, as the rest would make the patterns noisier.
+        Scores are adjusted in full.
+        """
+        weights = self.model.slope_weights
+        total = np.sum((weights @ self.products) * weights, axis=1)
+        noise = np.square(weights) @ self._noise(np.zeros(len(self.low_profiles), bool))
+        return np.asarray(
+            np.divide(total - noise, total, np.zeros_like(total), where=total > noise)
+        )
 
 
 def best_combination(scores: Array, is_other: Array) -> Array:
@@ -144,51 +227,3 @@ def best_combination(scores: Array, is_other: Array) -> Array:
     coefficients = np.zeros(scores.shape[1])
     coefficients[chosen] = fit[np.argmin(half_aic), 1:]
     return coefficients
-
-
-class Profiles:
-    """The training subjects' log profiles of one image type, where the backend computes."""
-
-    def __init__(self, values: Array, floor: float, share_of_peak: float, backend: str) -> None:
-        if share_of_peak:
-            low = values < share_of_peak * values.max(axis=1, keepdims=True)
-        else:
-            low = np.zeros((len(values), 0), bool)
-        self._low_voxels = np.flatnonzero(low.any(axis=0))
-        logs = log_profiles(values, floor)
-        self._mean = logs.mean(axis=0)
-        logs -= self._mean  # patterns do not depend on it, and float32 is spared its size
-        self._logs = place_for_product(backend, logs, len(logs))
-        parts = (self._logs[:, span].astype(float) for span in spans(logs.shape[1], _CHUNK))
-        products = to_host(sum(part @ part.T for part in parts))
-        self.gram = Gram(
-            products,
-            logs.shape[1],
-            np.ascontiguousarray(logs.T[self._low_voxels]),
-            low[:, self._low_voxels],
-        )
-
-    def images(self, patterns: list[Pattern]) -> tuple[Array, Array]:
-        """Return each pattern's voxels, and the offset that makes its product a z-score."""
-        weights = like(np.array([one.weights for one in patterns], np.float32), self._logs)
-        images = to_host(weights @ self._logs)
-        for image, pattern in zip(images, patterns, strict=True):
-            outside = self._low_voxels[pattern.left_out]
-            image[outside] = 0
-            image -= image.sum(dtype=float) / (len(image) - len(outside))
-            image[outside] = 0
-        first = (to_host(self._logs[0]) + self._mean)[None]
-        return images, np.array([one.scores[0] for one in patterns]) - express(first, images)[0]
-
-
-def express(profiles: AnyArray, images: Array) -> Array:
-    """Return the inner product of each profile with each pattern, as (subjects, patterns).
-
-    It is summed in float64, so that a subject's score does not depend on the other subjects.
-    """
-    xp = library(profiles)
-    total = np.zeros((len(profiles), len(images)))
-    for span in spans(images.shape[1], _CHUNK):
-        part = xp.asarray(images[:, span]).astype(float)
-        total += to_host(profiles[:, span].astype(float) @ part.T)
-    return total

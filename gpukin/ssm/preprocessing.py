@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpukin.core.arrays import Array, refuse_masked, spans, to_host
 from gpukin.core.errors import InputError, blame, suggest
-from gpukin.core.mirror import mirror_axis, x_positions
+from gpukin.core.mirror import Mirror, x_positions
 from gpukin.engine.task import spread, thread_count
 from gpukin.forward.filters import smooth
 from gpukin.release.striatum import box_around
@@ -24,6 +24,7 @@ _FEWEST_VOXELS = 5
 _DEFAULT_SHARE = 0.3
 _DEFAULT_PERCENTILE = 98
 _MIDLINE = 1e-3  # mm: a voxel this close to x = 0 lies on the midline
+_OFF_CENTRE = 4.0  # mm from x = 0: a head that lies further is not in a standard space
 _LEAST_WEIGHT = 1e-4  # of known voxels in the smoothing kernel, below which the mask's mean is used
 
 
@@ -42,14 +43,17 @@ class ImageType:
     share_of_peak : float
         A pair's patterns leave out the voxels where any of its subjects is under this share of
         their own peak.
+    is_binding : bool
+        Whether disease can lower the whole map evenly, as it can a map of binding.
     """
 
     threshold: float | None = None
     lower_side: Literal["left", "right"] | None = None
     share_of_peak: float = 0
+    is_binding: bool = True
 
 
-_TYPES = {"SBR": ImageType(2.5, "right"), "R1": ImageType(0.53, "left", 0.35)}
+_TYPES = {"SBR": ImageType(2.5, "right"), "R1": ImageType(0.53, "left", 0.35, False)}
 
 
 def image_type(name: str) -> ImageType:
@@ -71,9 +75,10 @@ def find_control(groups: Sequence[Any], control: Any = None) -> Any:
 class Preparation(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     """A scikit-learn transformer that masks, flips and smooths parametric maps for SSM/PCA.
 
-    All maps must be on one grid that is symmetric about x = 0. A volume is an array, or anything
-    that `numpy.asarray` loads. NaN and masked voxels are missing: smoothing fills them, but a map
-    that is missing or 0 in over 10% of the mask is refused.
+    All maps must be on one grid. To be flipped, they must be in a space such as MNI's, where x = 0
+    lies between the hemispheres; the grid itself need not be symmetric. A volume is an array, or
+    anything that `numpy.asarray` loads. NaN and masked voxels are missing: smoothing fills them,
+    but a map that is missing or 0 in over 10% of the mask is refused.
 
     Parameters
     ----------
@@ -90,7 +95,7 @@ class Preparation(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         0.53 for R1, and otherwise 30% of the 98th percentile.
     flip : bool, optional
         Whether to flip maps so that SBR's lower side is on the right, and R1's on the left. Other
-        types follow SBR.
+        types follow SBR. Without flipping, the masks are not mirrored either.
 
     Attributes
     ----------
@@ -120,7 +125,9 @@ class Preparation(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         self.flip = flip
 
     def fit(self, X: Any, y: Any) -> Self:
-        """Make each type's mask, by thresholding the controls' mean on the right and mirroring it.
+        """Make each type's mask by thresholding the controls' mean.
+
+        If maps are flipped, the right hemisphere's mask is mirrored to the left.
 
         Parameters
         ----------
@@ -192,14 +199,39 @@ class Preparation(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             threshold = _DEFAULT_SHARE * np.percentile(
                 np.append(mean[mean > 0], 0), _DEFAULT_PERCENTILE
             )
-        axis = mirror_axis(mean.shape, self.affine)
-        right = (mean > threshold) & (x_positions(mean.shape, self.affine) > -_MIDLINE)
-        if right.sum() < _FEWEST_VOXELS:
+        mask = (_symmetric(mean, self.affine) if self.flip else mean) > threshold
+        if mask.sum() < _FEWEST_VOXELS:
             raise InputError(
-                f"the controls' mean {name} is over {threshold:g} in only {right.sum()} voxels: it "
+                f"the controls' mean {name} is over {threshold:g} in only {mask.sum()} voxels: it "
                 f"peaks at {mean.max():.3g}. Give a lower threshold for {name}."
             )
-        return np.asarray(right | np.flip(right, axis))
+        return np.asarray(mask)
+
+
+def _symmetric(mean: Array, affine: Array) -> Array:
+    """Mirror the right hemisphere to the left, leaving 0 where a voxel has no opposite."""
+    try:
+        mirror = Mirror.of(mean.shape, affine)
+        _require_centred(mean, affine, mirror)
+    except InputError as error:
+        raise InputError(f"{error} Or give --no-flip, which needs no symmetry.") from error
+    reflected = mirror(mean)
+    joined = np.where(x_positions(mean.shape, affine) > -_MIDLINE, mean, reflected)
+    return np.where(np.isnan(reflected), 0, joined)
+
+
+def _require_centred(mean: Array, affine: Array, mirror: Mirror) -> None:
+    """Refuse a head whose plane of best symmetry is not x = 0."""
+    across = tuple(axis for axis in range(3) if axis != mirror.axis)
+    profile = np.square(np.maximum(mean, 0)).sum(axis=across)
+    overlaps = np.convolve(profile, profile)  # with its reflection, for each `Mirror.total`
+    step = affine[0, mirror.axis]
+    centre = step * (np.argmax(overlaps) - mirror.total) / 2
+    if overlaps.any() and abs(centre) > max(_OFF_CENTRE, abs(step)):
+        raise InputError(
+            f"the controls' brains are symmetric about x = {centre:.0f} mm, not x = 0, so left and "
+            "right cannot be swapped. Normalise the maps to a standard space."
+        )
 
 
 def _volume(source: Any) -> Array:
@@ -227,40 +259,54 @@ class _Step:
         self._shape = mask.shape
         self._box = box_around(mask, np.zeros(3))
         self._mask = mask[self._box]
-        self._axis = mirror_axis(mask.shape, owner.affine)
-        self._side = np.sign(x_positions(mask.shape, owner.affine).round(3))[mask]
         self._widths = owner.fwhm / np.linalg.norm(owner.affine[:3, :3], axis=0)
         self._weight = smooth(self._mask.astype(np.float32), self._widths, "constant")
+        if owner.flip:
+            self._mirror = Mirror.of(mask.shape, owner.affine)
+            self._right = (mask & (x_positions(mask.shape, owner.affine) > _MIDLINE))[self._box]
 
     def __call__(self, volume: Array, lower_side: str | None, flip: bool) -> tuple[Array, bool]:
-        """Return the mask's voxels once smoothed and flipped, and whether they were flipped.
+        """Return the mask's voxels once flipped and smoothed, and whether they were flipped.
 
-        `flip` decides that only if there is no `lower_side`. Smoothing averages the known voxels of
-        the mask, which also fills the unknown ones.
+        `flip` decides that only if there is no `lower_side`.
         """
         if volume.shape != self._shape:
             raise InputError(f"its shape is {volume.shape}, not {self._shape}.")
-        volume = volume[self._box]
-        known = self._mask & np.isfinite(volume)
-        missing = 1 - np.count_nonzero(volume[known]) / self._mask.sum()
+        own = volume[self._box]
+        values = own[self._mask]
+        missing = np.mean(~np.isfinite(values) | (values == 0))
         if missing > _MOST_MISSING:
             raise InputError(
                 f"{missing:.0%} of the mask's voxels are NaN or 0. Check that the map covers the "
                 "brain, in the common space."
             )
-        volume = np.where(known, volume, 0)
+        if not (lower_side or flip):
+            return self._smoothed(own), False
+        reflected = self._reflected(volume)
         if lower_side:
-            values = volume[self._mask]
-            is_known = known[self._mask]
-            left = values[is_known & (self._side == -1)].mean()
-            right = values[is_known & (self._side == 1)].mean()
+            right, left = (_finite_mean(one[self._right]) for one in (own, reflected))
             flip = bool(left < right if lower_side == "right" else right < left)
+        return self._smoothed(reflected if flip else own), flip
+
+    def _reflected(self, volume: Array) -> Array:
+        """Reflect the box, whose opposite voxels may lie just outside it."""
+        axis = self._mirror.axis
+        rows = volume[(*self._box[:axis], slice(None), *self._box[axis + 1 :])]
+        reflected = self._mirror(np.where(np.isfinite(rows), rows, np.nan))
+        return reflected[(slice(None),) * axis + (self._box[axis],)]
+
+    def _smoothed(self, volume: Array) -> Array:
+        """Average the known voxels of the mask, which also fills the unknown ones."""
+        known = self._mask & np.isfinite(volume)
+        volume = np.where(known, volume, 0)
         weight = self._weight
-        if known.sum() < len(self._side):
+        if not np.array_equal(known, self._mask):
             weight = smooth(known.astype(np.float32), self._widths, "constant")
         total = smooth(volume, self._widths, "constant")
         smoothed = np.full_like(volume, volume[known].mean())
         np.divide(total, weight, out=smoothed, where=weight > _LEAST_WEIGHT)
-        if flip:
-            smoothed = np.flip(smoothed, self._axis)
-        return smoothed[self._mask], flip
+        return np.asarray(smoothed[self._mask])
+
+
+def _finite_mean(values: Array) -> float:
+    return float(values[np.isfinite(values)].mean())

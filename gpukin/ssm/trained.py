@@ -1,8 +1,8 @@
 """A trained classifier, as it is saved: plain arrays, with no pickle and no subject's image."""
 
 import json
-import warnings
 import zipfile
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,39 +11,27 @@ import numpy as np
 
 from gpukin.core.arrays import Array, refuse_masked
 from gpukin.core.errors import InputError
-from gpukin.ssm.ensemble import COMBINED, SSMEnsemble, mean_levels
-from gpukin.ssm.patterns import express, log_profiles
+from gpukin.ssm.adjustment import Coding, Columns
+from gpukin.ssm.ensemble import SSMEnsemble
+from gpukin.ssm.members import COMBINED
+from gpukin.ssm.prediction import Prediction
 from gpukin.ssm.preprocessing import Preparation
+from gpukin.ssm.profiles import express, log_profiles
+from gpukin.ssm.storing import flattened, restored
+from gpukin.ssm.typicality import Judgement, Typicality, mean_levels
 from gpukin.ssm.voting import Voters
 
-FORMAT = 1
+FORMAT = 2
+"""Format 1 has no covariates and no `Typicality`."""
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
-# A subject is unusual if a score lies this many times the range of the training quantiles from
-# that range's middle, or if a map's mean is this factor outside the training subjects' means.
+# In format 1, a subject is unusual if a score lies this many times the range of all the training
+# quantiles from its middle, or if a map's mean is this factor outside the training subjects' means.
 _UNUSUAL_SCORE = 1.5
 _UNUSUAL_LEVEL = 1.5
-
-
-@dataclass(frozen=True)
-class Prediction:
-    """The result of `Trained.predict`.
-
-    Attributes
-    ----------
-    classes : ndarray, shape (subjects,)
-        The predicted group of each subject.
-    votes : ndarray, shape (subjects, classes)
-        Each group's share of the members' votes.
-    scores : ndarray, shape (subjects, features)
-        The z-score of each pattern, as the mean over all the members.
-    unusual : ndarray of bool, shape (subjects,)
-        Whether a map's mean, or a score, lies far outside those of the training subjects.
-    """
-
-    classes: Array
-    votes: Array
-    scores: Array
-    unusual: Array
+_FORMAT_1_NOTE = (
+    "This model has format 1, which does not hold what is usual in each group. So `unusual` finds "
+    "only gross faults, and misses a uniform loss or another disease. Train it again to find those."
+)
 
 
 @dataclass(frozen=True)
@@ -59,7 +47,7 @@ class Trained:
     about : dict
         The settings, and the names of the image "types", "classes" and "features".
     arrays : dict of str to ndarray
-        The affine, masks, patterns and voting rules, and the spread of the training subjects.
+        The affine, masks, patterns and voting rules, and what is usual in each group.
 
     References
     ----------
@@ -94,18 +82,17 @@ class Trained:
         count = len(ensemble.pairs_)
         rules = voters.rules[: voters.sizes[ensemble.size]]
         used = np.asarray(rules[..., :-1].any(axis=1))
-        with warnings.catch_warnings(action="ignore"):  # of a subject that every member trained on
-            unseen = np.nanmean(ensemble.validation_scores_, axis=0)
-            spread = [
-                np.nanquantile(unseen[groups == one], QUANTILES, axis=0)
-                for one in ensemble.classes_
-            ]
+        unseen = ensemble.unseen_scores()
+        spread = [
+            np.nanquantile(unseen[groups == one], QUANTILES, axis=0) for one in ensemble.classes_
+        ]
         arrays = {
             "affine": np.asarray(preparation.affine),
             "rules": rules,
             "offsets": ensemble.offsets_,
             "quantiles": np.array(spread),
-            "levels": ensemble.levels_,
+            "slopes": ensemble.slopes_,
+            **flattened("usual", Typicality.of(preparation, ensemble)),
         }
         for i, (name, patterns) in enumerate(ensemble.patterns_.items()):
             by_member = patterns.reshape(ensemble.seeds, count, -1)
@@ -120,6 +107,7 @@ class Trained:
             "fwhm": preparation.fwhm,
             "flip": preparation.flip,
             "floor": ensemble.floor,
+            "covariates": ensemble.coding_.to_json(),
         }
         return cls(about, arrays)
 
@@ -157,11 +145,10 @@ class Trained:
             with np.load(path, allow_pickle=False) as file:
                 about = json.loads(str(file["about"]))
                 version = about["format"]
-                if version == FORMAT:
-                    names = ["affine", "rules", "offsets", "quantiles", "levels"]
-                    for i in range(len(about["types"])):
-                        names += [f"mask{i}", f"mean{i}", f"patterns{i}"]
-                    return cls(about, {name: file[name] for name in names})
+                if version in (1, FORMAT):
+                    trained = cls(about, {name: file[name] for name in file if name != "about"})
+                    trained._require_whole()
+                    return trained
         except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise InputError(
                 f"{path}: this is not a whole model of `gpukin ssm train` ({error})."
@@ -170,7 +157,25 @@ class Trained:
             f"{path}: it has format {version}, which this gpukin cannot read. Upgrade gpukin."
         )
 
-    def predict(self, X: Any) -> Prediction:
+    def _require_whole(self) -> None:
+        """Raise a ValueError or a KeyError if an array is missing."""
+        version = self.about["format"]
+        names = ["affine", "rules", "offsets", "quantiles", "levels" if version == 1 else "slopes"]
+        for i in range(len(self.about["types"])):
+            names += [f"mask{i}", f"mean{i}", f"patterns{i}"]
+        if missing := [name for name in names if name not in self.arrays]:
+            raise ValueError(f"format {version} needs the array {missing[0]}")
+        self._typicality()
+
+    @property
+    def coding(self) -> Coding:
+        """The covariates that the classifier was trained with."""
+        stored = self.about.get("covariates")
+        return Coding.from_json(stored) if stored else Coding()
+
+    def predict(
+        self, X: Any, covariates: Columns = None, accept: Collection[str] = ()
+    ) -> Prediction:
         """Prepare new subjects' maps, and classify them.
 
         Parameters
@@ -178,17 +183,62 @@ class Trained:
         X : sequence, shape (subjects, types)
             A row for each subject, with a 3D volume on the training grid for each image type. NaN
             and masked voxels are treated as `Preparation` describes.
+        covariates : mapping of str to array_like, optional
+            These subjects' values of the covariates that the classifier was trained with.
+        accept : collection of str, optional
+            With "site", a site that training did not meet is taken for an average one, and is not
+            refused.
 
         Returns
         -------
         Prediction
             Each subject's group, votes and scores. Every subject is put in one of the training
-            groups, even one who belongs to none.
+            groups, even one who belongs to none: `unusual` says who is unlike theirs.
         """
+        return self.predict_prepared(self._preparation().transform(X), covariates, accept)
+
+    def predict_prepared(
+        self, records: Array, covariates: Columns = None, accept: Collection[str] = ()
+    ) -> Prediction:
+        """Do as `predict`, for the records that the training's own `Preparation` gave."""
+        notes = self.coding.check_levels(covariates, len(records), accept)
+        design = self.coding.design(covariates, len(records))
+        rules = self.arrays["rules"]
+        scores, mean_scores = self._scores(records, design)
+        winners, votes = Voters(rules, np.empty(0)).vote(scores, len(rules))
+        classes = np.array(self.about["classes"])[winners]
+        levels = mean_levels(records)
+
+        if typicality := self._typicality():
+            floor, features = self.about["floor"], self.about["features"]
+            judged = typicality.judge(records, mean_scores, winners, design, floor, features)
+        else:
+            judged = self._gross_faults(mean_scores, levels)
+            notes.append(_FORMAT_1_NOTE)
+        for name, far in self.coding.far_outside(covariates, len(records)).items():
+            for row in np.flatnonzero(far):
+                judged.reasons[row].append(f"the {name} is far outside the training range")
+        reasons = ["; ".join(one) for one in judged.reasons]
+        return Prediction(
+            classes=classes,
+            votes=votes,
+            scores=mean_scores,
+            unusual=np.array(reasons) != "",
+            reasons=reasons,
+            levels=levels,
+            usual_levels=judged.usual_levels,
+            level_z=judged.level_z,
+            score_z=judged.score_z,
+            residual_z=judged.residual_z,
+            notes=notes,
+        )
+
+    def _scores(self, records: Array, design: Array) -> tuple[Array, Array]:
+        """Return the z-scores by each voting member, and their means over all the members."""
         types = self.about["types"]
         rules = self.arrays["rules"]
         offsets = self.arrays["offsets"]
-        records = self._preparation().transform(X)
+        slopes = self.arrays.get("slopes", np.empty((*offsets.shape, 0)))
         used_by_type = np.split(rules[..., :-1].any(axis=1), len(types), axis=1)
         member_products = []
         mean_products = []
@@ -198,13 +248,15 @@ class Trained:
             products[:, used] = express(profiles, self.arrays[f"patterns{i}"])
             member_products.append(products)
             mean_products.append(express(profiles, self.arrays[f"mean{i}"]))
+        scores = (np.concatenate(member_products, axis=2) + offsets[: len(rules)]).swapaxes(0, 1)
+        means = np.hstack(mean_products) + offsets.mean(axis=0)
+        return scores - design @ slopes[: len(rules)].mT, means - design @ slopes.mean(axis=0).T
 
-        scores = np.concatenate(member_products, axis=2) + offsets[: len(rules)]
-        winners, votes = Voters(rules, np.empty(0)).vote(scores.swapaxes(0, 1), len(rules))
-        classes = np.array(self.about["classes"])[winners]
-        mean_scores = np.hstack(mean_products) + offsets.mean(axis=0)
-        unusual = self._unusual(mean_scores, mean_levels(records))
-        return Prediction(classes, votes, mean_scores, unusual)
+    def _typicality(self) -> Typicality | None:
+        if self.about["format"] == 1:
+            return None
+        found: Typicality = restored("usual", Typicality, self.arrays, len(self.about["types"]))
+        return found
 
     def _preparation(self) -> Preparation:
         """Rebuild the fitted preparation."""
@@ -215,11 +267,14 @@ class Trained:
         preparation.masks_ = {name: self.arrays[f"mask{i}"] for i, name in enumerate(types)}
         return preparation
 
-    def _unusual(self, scores: Array, levels: Array) -> Array:
-        """Find the subjects whose scores or maps' means lie far from the training subjects'."""
+    def _gross_faults(self, scores: Array, levels: Array) -> Judgement:
+        """Judge as format 1 can: by scores or levels that are far from all training subjects'."""
         low = self.arrays["quantiles"].min(axis=(0, 1))
         high = self.arrays["quantiles"].max(axis=(0, 1))
         far_score = np.abs(scores - (low + high) / 2) > _UNUSUAL_SCORE * (high - low)
         least, most = self.arrays["levels"]
         far_level = (levels < least / _UNUSUAL_LEVEL) | (levels > most * _UNUSUAL_LEVEL)
-        return np.asarray(far_score.any(axis=1) | far_level.any(axis=1))
+        far = far_score.any(axis=1) | far_level.any(axis=1)
+        reasons = [["a level or a score is far from every group's"] if one else [] for one in far]
+        unknown = np.full_like(levels, np.nan)
+        return Judgement(np.array([unknown] * 3), unknown, scores * np.nan, unknown, reasons)

@@ -37,12 +37,7 @@ class Voters:
         `scores` are NaN where a member trained on the subject, and so must not vote on it.
         """
         tallies = np.cumsum(_ballots(rules, scores), axis=0)
-        voted = tallies.any(axis=2)
-        correct = voted & (tallies.argmax(axis=2) == labels)
-        in_class = np.eye(rules.shape[1])[labels]
-        with np.errstate(invalid="ignore"):
-            sensitivities = (correct @ in_class) / (voted @ in_class)
-        return cls(rules, sensitivities.mean(axis=1))
+        return cls(rules, _balanced_accuracy(tallies, labels))
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -65,13 +60,36 @@ class Voters:
         ballots = _ballots(self.rules[:size], scores[:size])
         return ballots.sum(axis=0).argmax(axis=1), np.floor(ballots).mean(axis=0)
 
+    def probabilities(self, scores: Array, size: int) -> Array:
+        """Return the first `size` members' mean LDA probabilities, which rarely tie as votes do."""
+        return np.asarray(_probabilities(self.rules[:size], scores[:size]).mean(axis=0))
+
+    def accuracy_of_each(self, scores: Array, labels: Array) -> Array:
+        """Return each member's own balanced accuracy, from `scores` as for `validated`."""
+        return _balanced_accuracy(_ballots(self.rules, scores), labels)
+
+
+def _balanced_accuracy(tallies: Array, labels: Array) -> Array:
+    """Judge each row of (rows, subjects, classes) by the subjects that have any vote in it."""
+    voted = tallies.any(axis=2)
+    correct = voted & (tallies.argmax(axis=2) == labels)
+    in_class = np.eye(tallies.shape[2])[labels]
+    with np.errstate(invalid="ignore"):
+        sensitivities = (correct @ in_class) / (voted @ in_class)
+    return np.asarray(sensitivities.mean(axis=1))
+
+
+def _probabilities(rules: Array, scores: Array) -> Array:
+    logits = scores @ rules[..., :-1].mT + rules[:, None, :, -1]
+    odds = np.exp(logits - logits.max(axis=2, keepdims=True))
+    return np.asarray(odds / odds.sum(axis=2, keepdims=True))
+
 
 def _ballots(rules: Array, scores: Array) -> Array:
     """Return each member's vote, plus a trace of each class's probability that only breaks ties."""
-    logits = scores @ rules[..., :-1].mT + rules[:, None, :, -1]
-    odds = np.exp(logits - logits.max(axis=2, keepdims=True))
-    chosen = np.arange(rules.shape[1]) == logits.argmax(axis=2)[..., None]
-    trace = _TIE_BREAK * odds / odds.sum(axis=2, keepdims=True)
+    probabilities = _probabilities(rules, scores)
+    chosen = np.arange(rules.shape[1]) == probabilities.argmax(axis=2)[..., None]
+    trace = _TIE_BREAK * probabilities
     return np.asarray(np.nan_to_num(np.where(chosen, 1 + trace, trace)))
 
 

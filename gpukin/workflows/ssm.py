@@ -1,5 +1,6 @@
 """`gpukin ssm train` and `gpukin ssm predict`"""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,7 +12,17 @@ from gpukin.core.options import convert, option, within
 from gpukin.core.progress import Stage
 from gpukin.io.staging import require_writable
 from gpukin.io.subjects import Subjects
-from gpukin.ssm.defaults import FLOOR, FWHM, SEEDS, SIZE
+from gpukin.ssm.defaults import (
+    FLOOR,
+    FOLDS,
+    FWHM,
+    MOST_REPEATS,
+    REPLICATES,
+    SEEDS,
+    SIZE,
+    require_replicates,
+)
+from gpukin.ssm.site_check import require_known
 from gpukin.study.workers import ClusterOptions, each
 from gpukin.workflows.ending import save_and_tell
 
@@ -24,6 +35,30 @@ def _thresholds(given: Any, folder: Path) -> tuple[tuple[str, float], ...]:
             raise InputError(f"give TYPE=VALUE, such as SBR=2.5, not {text!r}.")
         thresholds.append((name, convert(value, float)))
     return tuple(thresholds)
+
+
+def _checks(given: Any, folder: Path) -> tuple[str, ...]:
+    names: tuple[str, ...] = convert(given, tuple[str, ...])
+    require_known(names)
+    return names
+
+
+def _replicates(given: Any, folder: Path) -> int:
+    count: int = convert(given, int)
+    if count:
+        require_replicates(count)
+    return count
+
+
+@dataclass(frozen=True)
+class PredictOptions(RunOptions):
+    accept: tuple[str, ...] = option(
+        "With site, go on although training did not meet a subject's site.",
+        "CHECK",
+        (),
+        read=_checks,
+        repeats=True,
+    )
 
 
 @dataclass(frozen=True)
@@ -41,10 +76,32 @@ class TrainOptions(ClusterOptions):
     fwhm: Annotated[float, within(0, 30)] = option("Smoothing.", "MM", FWHM)
     floor: Annotated[float, within(1e-9, 1e3)] = option("Before the logarithm.", "VALUE", FLOOR)
     flip: bool = option("Flip by the most affected side.", default=True)
+    covariates: Sequence[str] | None = option(
+        "Columns to allow for, or none. Default: age and site, if the table has them.",
+        "COLUMN,...",
+        kind=list[str],
+    )
+    accept: tuple[str, ...] = option(
+        "With site, go on although the site separates groups.",
+        "CHECK",
+        (),
+        read=_checks,
+        repeats=True,
+    )
+    repeats: Annotated[int, within(0, MOST_REPEATS)] = option(
+        "Repeats of cross-validation. Each trains once for every fold.", "N", 0
+    )
+    folds: Annotated[int, within(2, 100)] = option("In each of those repeats.", "N", FOLDS)
+    bootstrap: int = option(
+        "Replicates that find the patterns' reliable voxels, or 0.",
+        "N",
+        REPLICATES,
+        read=_replicates,
+    )
 
 
 def run_train(table: Path, folder: Path, options: TrainOptions, stage: Stage) -> list[str]:
-    from gpukin.analysis.diagnosis import train_and_judge  # these load scikit-learn
+    from gpukin.analysis.diagnosis import Plan, train_and_judge  # these load scikit-learn
     from gpukin.api.diagnosis_results import TrainingResult
     from gpukin.ssm import Preparation, SSMEnsemble
 
@@ -69,22 +126,24 @@ def run_train(table: Path, folder: Path, options: TrainOptions, stage: Stage) ->
         return each(work, batches, stage("Training", len(batches)), options)
 
     stage("Preparing the maps", 0)
-    findings = train_and_judge(Subjects.of(table), make_preparation, ensemble, run)
+    plan = Plan(
+        options.covariates, options.accept, options.bootstrap, options.repeats, options.folds
+    )
+    findings = train_and_judge(Subjects.of(table), make_preparation, ensemble, plan, run)
     return save_and_tell(TrainingResult(findings, options), folder, stage)
 
 
 def run_predict(
-    model: Path, table: Path, folder: Path, options: RunOptions, stage: Stage
+    model: Path, table: Path, folder: Path, options: PredictOptions, stage: Stage
 ) -> list[str]:
-    from gpukin.analysis.diagnosis import classify, name_unused_by
+    from gpukin.analysis.classification import classify
     from gpukin.api.diagnosis_results import MODEL_FILE, PredictionResult
     from gpukin.ssm import Trained
 
     require_writable(folder)
     trained = Trained.load(model / MODEL_FILE if model.is_dir() else model)
     subjects = Subjects.of(table)
-    found = classify(trained, subjects, model)
+    found = classify(trained, subjects, model, options.accept)
     result = PredictionResult(trained, subjects.participants, found, options)
     result.save(folder, stage)
-    notes = [*name_unused_by(trained, subjects), *result.notes]
-    return [*notes, *result.summary(), f"Results are in {folder}"]
+    return [*result.notes, *result.summary(), f"Results are in {folder}"]

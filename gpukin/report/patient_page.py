@@ -1,0 +1,69 @@
+"""What a classified subject's page shows."""
+
+from gpukin.report import charts, diagnosis_figures
+from gpukin.report.page import Grid, Picture, Section, render
+from gpukin.ssm.prediction import Prediction
+from gpukin.ssm.trained import Trained
+
+RESEARCH = "For research use only. This is not a diagnosis."
+ABOUT_BARS = (
+    "Bars span the middle half of each training group and lines 90% of it, as scored by members "
+    "that did not train on them."
+)
+
+
+def patient_page(trained: Trained, found: Prediction, row: int, name: str) -> str:
+    group = found.classes[row]
+    votes = Section(
+        "Votes",
+        "Shares of votes are not probabilities. Every subject is put in one of these groups, even "
+        "one that belongs to none.",
+        tables=[Grid.of({"Group": trained.about["classes"], "Votes (%)": 100 * found.votes[row]})],
+    )
+    sections = [votes, _levels(trained, found, row), _scores(trained, found, row)]
+    if found.by_group:
+        table = {"Image": trained.about["types"], f"z in {group}": found.residual_z[row]}
+        text = (
+            f"The largest regional change that neither the mean of {group} nor the patterns "
+            "explain. A high z suggests another disease, or a fault in the map."
+        )
+        sections.append(Section("Unexplained residual", text, tables=[Grid.of(table)]))
+    notes = [RESEARCH, *found.notes]
+    lead = f"Most like the group {group}."
+    if found.unusual[row]:
+        lead = f"Nearest to the group {group}, but unusual for it."
+        notes.insert(
+            0, f"Unusual: {found.reasons[row]}. Do not rely on the group, and check the maps."
+        )
+    return render(f"Pattern scores of {name}", [lead], notes, sections)
+
+
+def _levels(trained: Trained, found: Prediction, row: int) -> Section:
+    types, group = trained.about["types"], found.classes[row]
+    section = Section("Level", "The mean of each map in its mask, which the patterns cannot see.")
+    table = {"Image": types, "Level": found.levels[row]}
+    if found.by_group:
+        usual = found.usual_levels[:, row]
+        table |= {
+            f"Expected in {group}": usual[1],
+            "Lowest usual": usual[0],
+            "Highest usual": usual[2],
+        }
+        table[f"z in {group}"] = found.level_z[row]
+        caption = f"The red dot is this subject. Bars span what is usual in {group}."
+        figure = diagnosis_figures.levels(found.levels[row], usual, types)
+        section.pictures.append(Picture.of(figure, caption))
+    else:
+        table["Lowest in training"], table["Highest in training"] = trained.arrays["levels"]
+    section.tables.append(Grid.of(table))
+    return section
+
+
+def _scores(trained: Trained, found: Prediction, row: int) -> Section:
+    classes, features = trained.about["classes"], trained.about["features"]
+    figure = charts.among_groups(trained.arrays["quantiles"], classes, features, found.scores[row])
+    table = {"Pattern": features, "z-score": found.scores[row]}
+    if found.by_group:
+        table[f"z in {found.classes[row]}"] = found.score_z[row]
+    picture = Picture.of(figure, f"The red line is this subject. {ABOUT_BARS}")
+    return Section("Pattern scores", pictures=[picture], tables=[Grid.of(table)])

@@ -1,0 +1,151 @@
+"""The members of an ensemble: each one's sample of subjects, patterns and linear classifiers."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.discriminant_analysis import LinearDiscriminantAnalysis
+
+from gpukin.core.arrays import Array
+from gpukin.ssm.adjustment import WithinGroups
+from gpukin.ssm.patterns import Gram, Pattern
+
+COMBINED = "combined"
+_BOOTSTRAP_STREAM = 1  # keeps the replicates' random numbers apart from the members'
+
+
+@dataclass(frozen=True)
+class Member:
+    """One member of an ensemble.
+
+    Attributes
+    ----------
+    trained : ndarray of bool, shape (subjects,)
+        The subjects that it was trained on.
+    sets : list of (ndarray, ndarray)
+        The indices of the balanced sets of subjects, for each pair of groups.
+    patterns : list of Pattern
+        Its patterns, ordered by image type and then by pair.
+    rules : dict of str to ndarray, shape (classes, features + 1)
+        For each model, the LDA's weights, which are 0 for unchosen features, and then its bias.
+    """
+
+    trained: Array
+    sets: list[tuple[Array, Array]]
+    patterns: list[Pattern]
+    rules: dict[str, Array]
+
+
+def train_members(
+    grams: Mapping[str, Gram],
+    model: WithinGroups,
+    pairs: list[tuple[int, int]],
+    sample: tuple[int, int],
+    seed: int,
+    backend: str,
+    numbers: range,
+) -> list[Member]:
+    """Train the members with these numbers, each from a random stream of its own."""
+    labels = model.labels
+    members = []
+    for number in numbers:
+        random = np.random.default_rng([seed, number])
+        drawn = _draw_subjects(labels, sample, random)
+        sets = _balanced_sets(drawn, pairs, random)
+        patterns = _patterns(grams, sets, model.split(random), backend)
+
+        scores = np.transpose([one.training_scores for one in patterns])
+        trained = np.isin(np.arange(len(labels)), np.concatenate(drawn))
+        shuffled = [pairs[i] for i in random.permutation(len(pairs))]
+        contrasts = [(drawn[a], drawn[b]) for a, b in shuffled]
+        choices = {COMBINED: np.array(list(_most_separating(scores, contrasts)))}
+        if len(grams) > 1:
+            features_by_type = np.split(np.arange(len(patterns)), len(grams))
+            choices.update(zip(grams, features_by_type, strict=True))
+        rules = {
+            name: _discriminant(scores[trained], labels[trained], chosen)
+            for name, chosen in choices.items()
+        }
+        members.append(Member(trained, sets, patterns, rules))
+    return members
+
+
+def resample_patterns(
+    grams: Mapping[str, Gram],
+    model: WithinGroups,
+    pairs: list[tuple[int, int]],
+    sample: tuple[int, int],
+    seed: int,
+    backend: str,
+    numbers: range,
+) -> list[list[Pattern]]:
+    """Find a member's patterns in each of these bootstrap replicates of the subjects."""
+    labels = model.labels
+    replicates = []
+    for number in numbers:
+        random = np.random.default_rng([seed, number, _BOOTSTRAP_STREAM])
+        drawn = [
+            random.choice(np.flatnonzero(labels == label), len(subjects))
+            for label, subjects in enumerate(_draw_subjects(labels, sample, random))
+        ]
+        sets = _balanced_sets(drawn, pairs, random)
+        replicates.append(_patterns(grams, sets, model.split(random), backend))
+    return replicates
+
+
+def _patterns(
+    grams: Mapping[str, Gram],
+    sets: list[tuple[Array, Array]],
+    slope_weights: tuple[Array, Array],
+    backend: str,
+) -> list[Pattern]:
+    return [gram.pattern(*pair, backend, slope_weights) for gram in grams.values() for pair in sets]
+
+
+def _balanced_sets(
+    drawn: list[Array], pairs: list[tuple[int, int]], random: np.random.Generator
+) -> list[tuple[Array, Array]]:
+    """For each pair of groups, cut the larger down to the size of the smaller."""
+    sets = []
+    for a, b in pairs:
+        size = min(len(drawn[a]), len(drawn[b]))
+        sets.append((random.permutation(drawn[a])[:size], random.permutation(drawn[b])[:size]))
+    return sets
+
+
+def _draw_subjects(
+    labels: Array, sample: tuple[int, int], random: np.random.Generator
+) -> list[Array]:
+    """Draw a random number of subjects from each group, leaving at least one for validation."""
+    fewest, most = sample
+    drawn = []
+    for label in range(labels.max() + 1):
+        subjects = random.permutation(np.flatnonzero(labels == label))
+        size = min(int(random.integers(fewest, most + 1)), len(subjects) - 1)
+        drawn.append(subjects[:size])
+    return drawn
+
+
+def cohens_d(a: Array, b: Array) -> Array:
+    """Give the mean of `b` minus that of `a`, along the first axis, in pooled SDs."""
+    pooled = (len(a) * a.var(axis=0) + len(b) * b.var(axis=0)) / (len(a) + len(b) - 2)
+    return np.asarray((b.mean(axis=0) - a.mean(axis=0)) / np.sqrt(pooled + 1e-30))
+
+
+def _most_separating(scores: Array, contrasts: list[tuple[Array, Array]]) -> Iterator[int]:
+    """Yield, for each pair of groups in turn, the unused feature with the largest Cohen's d."""
+    unused = np.ones(scores.shape[1], bool)
+    for first, second in contrasts:
+        separation = np.abs(cohens_d(scores[first], scores[second]))
+        best = int(np.argmax(np.where(unused, separation, -1)))
+        unused[best] = False
+        yield best
+
+
+def _discriminant(scores: Array, labels: Array, chosen: Array) -> Array:
+    """Fit an LDA to the chosen features, and return its rule as `Member.rules` holds it."""
+    lda = LinearDiscriminantAnalysis().fit(scores[:, chosen], labels)
+    rule = np.zeros((len(lda.classes_), scores.shape[1] + 1))
+    # For two classes it gives one row: that of the second, against zeros for the first.
+    rule[-len(lda.coef_) :, np.append(chosen, -1)] = np.column_stack([lda.coef_, lda.intercept_])
+    return rule
