@@ -44,13 +44,20 @@ class Norms:
 
         A few subjects give only a rough SD, so each group's is drawn toward the patients' pooled
         SD. The controls' is drawn toward that of all groups, or `healthy_spread` if that is less.
+        With no `control`, all the groups are taken to have one SD.
         """
         groups = model.fit(values)
         squares = model.sizes[:, None] * model.group_means(np.square(model.residuals(values)))
         freedom = model.sizes * model.freedom
+        pooled = squares.sum(axis=0) / freedom.sum()
+        if control is None:
+            spreads = np.tile(np.sqrt(pooled), (len(freedom), 1))
+            return cls(
+                groups, np.maximum(spreads, _LEAST_SPREAD), np.full(len(freedom), freedom.sum())
+            )
         patients = np.arange(len(freedom)) != control
         of_patients = squares[patients].sum(axis=0) / freedom[patients].sum()
-        of_controls = np.minimum(squares.sum(axis=0) / freedom.sum(), healthy_spread**2)
+        of_controls = np.minimum(pooled, healthy_spread**2)
         prior = np.where(patients[:, None], of_patients, of_controls)
         weight = min(_PRIOR_FREEDOM, freedom.sum())
         variances = (squares + weight * prior) / (freedom + weight)[:, None]
