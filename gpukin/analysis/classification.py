@@ -1,7 +1,6 @@
 """Apply a diagnostic classifier to a table of new subjects. Importing this loads scikit-learn."""
 
 from collections.abc import Collection
-from dataclasses import replace
 from pathlib import Path
 
 from gpukin.analysis.diagnosis_table import covariate, header_of, image_columns, maps_on
@@ -17,8 +16,11 @@ from gpukin.ssm.trained import Trained
 
 def classify(
     trained: Trained, subjects: Subjects, name: Path, accept: Collection[str] = ()
-) -> Prediction:
-    """Apply a classifier, which messages call by this name, to a table of new subjects."""
+) -> tuple[Prediction, list[str]]:
+    """Apply a classifier, which messages call by this name, to a table of new subjects.
+
+    The notes that come with the prediction name the columns that are not used.
+    """
     columns = image_columns(subjects)
     grid = Image.blank(trained.arrays["mask0"].shape, trained.arrays["affine"], name)
     with blame(subjects.path):
@@ -30,7 +32,7 @@ def classify(
         trained.coding.check_levels(covariates, len(subjects.participants), accept)
     found = trained.predict(maps_on(grid, subjects, headers), covariates, accept)
     used = [*headers, *(header_of(subjects.table, one) for one in covariates)]
-    return replace(found, notes=subjects.name_unused(used=used, all_images=False) + found.notes)
+    return found, subjects.name_unused(used=used, all_images=False)
 
 
 def _covariates(table: Table, coding: Coding) -> dict[str, Array]:

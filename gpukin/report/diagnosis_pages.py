@@ -55,7 +55,7 @@ def _patterns(found: TrainingFindings) -> Section:
             continue
         kept = reliable[name][1]
         if kept.any():
-            caption = f"{name}: the {np.mean(kept != 0):.1%} of voxels that are reliable."
+            caption = f"{name}: the {np.count_nonzero(kept):,} reliable voxels of {len(kept):,}."
             section.pictures.append(slicer.picture(kept, "z", caption, "RdBu_r", kept != 0))
         else:
             section.pictures[-1] = replace(

@@ -15,6 +15,7 @@ from gpukin.engine.task import spread, thread_count
 from gpukin.forward.filters import smooth
 from gpukin.release.striatum import box_around
 from gpukin.ssm.defaults import FWHM
+from gpukin.ssm.symmetry import MIDLINE, symmetric
 
 _CONTROLS = ("hc", "control", "controls", "healthy", "nc", "cn", "normal")
 _MOST_MISSING = 0.1  # the share of a mask's voxels that one map may lack
@@ -23,8 +24,6 @@ _FEWEST_VOXELS = 5
 # For a type with no threshold of its own, it is this share of this percentile of the mean.
 _DEFAULT_SHARE = 0.3
 _DEFAULT_PERCENTILE = 98
-_MIDLINE = 1e-3  # mm: a voxel this close to x = 0 lies on the midline
-_OFF_CENTRE = 4.0  # mm from x = 0: a head that lies further is not in a standard space
 _LEAST_WEIGHT = 1e-4  # of known voxels in the smoothing kernel, below which the mask's mean is used
 
 
@@ -199,39 +198,13 @@ class Preparation(TransformerMixin, BaseEstimator):  # type: ignore[misc]
             threshold = _DEFAULT_SHARE * np.percentile(
                 np.append(mean[mean > 0], 0), _DEFAULT_PERCENTILE
             )
-        mask = (_symmetric(mean, self.affine) if self.flip else mean) > threshold
+        mask = (symmetric(mean, self.affine) if self.flip else mean) > threshold
         if mask.sum() < _FEWEST_VOXELS:
             raise InputError(
                 f"the controls' mean {name} is over {threshold:g} in only {mask.sum()} voxels: it "
                 f"peaks at {mean.max():.3g}. Give a lower threshold for {name}."
             )
         return np.asarray(mask)
-
-
-def _symmetric(mean: Array, affine: Array) -> Array:
-    """Mirror the right hemisphere to the left, leaving 0 where a voxel has no opposite."""
-    try:
-        mirror = Mirror.of(mean.shape, affine)
-        _require_centred(mean, affine, mirror)
-    except InputError as error:
-        raise InputError(f"{error} Or give --no-flip, which needs no symmetry.") from error
-    reflected = mirror(mean)
-    joined = np.where(x_positions(mean.shape, affine) > -_MIDLINE, mean, reflected)
-    return np.where(np.isnan(reflected), 0, joined)
-
-
-def _require_centred(mean: Array, affine: Array, mirror: Mirror) -> None:
-    """Refuse a head whose plane of best symmetry is not x = 0."""
-    across = tuple(axis for axis in range(3) if axis != mirror.axis)
-    profile = np.square(np.maximum(mean, 0)).sum(axis=across)
-    overlaps = np.convolve(profile, profile)  # with its reflection, for each `Mirror.total`
-    step = affine[0, mirror.axis]
-    centre = step * (np.argmax(overlaps) - mirror.total) / 2
-    if overlaps.any() and abs(centre) > max(_OFF_CENTRE, abs(step)):
-        raise InputError(
-            f"the controls' brains are symmetric about x = {centre:.0f} mm, not x = 0, so left and "
-            "right cannot be swapped. Normalise the maps to a standard space."
-        )
 
 
 def _volume(source: Any) -> Array:
@@ -263,7 +236,7 @@ class _Step:
         self._weight = smooth(self._mask.astype(np.float32), self._widths, "constant")
         if owner.flip:
             self._mirror = Mirror.of(mask.shape, owner.affine)
-            self._right = (mask & (x_positions(mask.shape, owner.affine) > _MIDLINE))[self._box]
+            self._right = (mask & (x_positions(mask.shape, owner.affine) > MIDLINE))[self._box]
 
     def __call__(self, volume: Array, lower_side: str | None, flip: bool) -> tuple[Array, bool]:
         """Return the mask's voxels once flipped and smoothed, and whether they were flipped.

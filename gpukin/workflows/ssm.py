@@ -143,7 +143,7 @@ def run_predict(
     require_writable(folder)
     trained = Trained.load(model / MODEL_FILE if model.is_dir() else model)
     subjects = Subjects.of(table)
-    found = classify(trained, subjects, model, options.accept)
+    found, unused = classify(trained, subjects, model, options.accept)
     result = PredictionResult(trained, subjects.participants, found, options)
     result.save(folder, stage)
-    return [*result.notes, *result.summary(), f"Results are in {folder}"]
+    return [*unused, *result.notes, *result.summary(), f"Results are in {folder}"]

@@ -21,7 +21,7 @@ from validation import truth
 
 COHORT = Cohort(brain((24, 28, 20)))
 AFFINE, GROUPS = COHORT.anatomy.affine, ["HC", "PD", "DLB"] * 10
-OPTIONS = "--seeds", 12, "--no-report"
+OPTIONS = "--seeds", 12, "--no-report", "--bootstrap", 0
 
 
 @pytest.fixture
@@ -40,13 +40,18 @@ def table(tmp_path):
 
 def test_training_ignores_the_hold_out_and_predicts_it_again(table, tmp_path):
     path = save_table(tmp_path / "t.tsv", table)
-    gpukin("ssm", "train", path, "-o", tmp_path / "a", "--seeds", 12)
+    gpukin("ssm", "train", path, "-o", tmp_path / "a", "--seeds", 12, "--bootstrap", 20)
     metrics, split = (
         json.loads((tmp_path / "a/metrics.json").read_text()),
         load_table(tmp_path / "a/split.tsv"),
     )
     assert set(metrics["models"]) == {"combined", "SBR", "R1"}
     assert len(list(tmp_path.glob("a/*_pattern.nii.gz"))) == 6
+    assert len(list(tmp_path.glob("a/*_reliable.nii.gz"))) == 6
+    assert float(load_table(tmp_path / "a/scores.tsv")["cohens_d"][1]) > 1  # SBR, PD against HC
+    assert len(load_table(tmp_path / "a/members.tsv")["member"]) == 12
+    page = (tmp_path / "a/report.html").read_text()
+    assert all(part in page for part in ("Variance by component", "ROC area", "reliable voxels"))
     held = [i for i, name in enumerate(split["set"]) if name == "hold-out"]
     new = save_table(tmp_path / "new.tsv", {k: [v[i] for i in held] for k, v in table.items()})
     gpukin("ssm", "predict", tmp_path / "a", new, "-o", tmp_path / "p")
@@ -87,6 +92,57 @@ def test_tables_that_cannot_be_trained_on(table, tmp_path):
     assert "not a whole model" in refused(
         "ssm", "predict", tmp_path, tmp_path / "t.tsv", "-o", tmp_path / "o"
     )
+
+
+def test_age_and_site_from_the_table_to_a_subjects_page(table, tmp_path):
+    table |= {"Age (years)": [55 + i % 11 * 2 for i in range(30)], "Site": [1, 2] * 15}
+    path = save_table(tmp_path / "t.tsv", table)
+    more = "--repeats", 1, "--folds", 2
+    assert "1 x 2-fold" in gpukin("ssm", "train", path, "-o", tmp_path / "m", *OPTIONS, *more)
+    metrics = json.loads((tmp_path / "m/metrics.json").read_text())
+    assert metrics["covariates"] == ["age", "site"]
+    folds = load_table(tmp_path / "m/cross_validation.tsv")
+    right = np.mean(np.array(folds["predicted_1"]) == GROUPS)
+    assert metrics["cross_validation"]["balanced_accuracy"] == pytest.approx(right)
+
+    sbr, r1 = COHORT.maps("HC", 100)
+    new = {"participant_id": ["low"], "age": [65], "site": [2]}
+    new["SBR"] = [save_image(tmp_path / "low.nii", 0.55 * sbr, AFFINE)]
+    new["R1"] = [save_image(tmp_path / "r1.nii", r1, AFFINE)]
+
+    def predict(run, columns, *options):
+        path = save_table(tmp_path / "new.tsv", columns)
+        return run("ssm", "predict", tmp_path / "m", path, "-o", tmp_path / "p", *options)
+
+    without_age = {name: cells for name, cells in new.items() if name != "age"}
+    assert "new.tsv: there is no column age" in predict(refused, without_age)
+    assert "line 2, column age: it has no value" in predict(refused, new | {"age": ["n/a"]})
+    assert "999 is not an age" in predict(refused, new | {"age": [999]})
+    assert "No training subject had site '3'" in predict(refused, new | {"site": [3]})
+    assert not (tmp_path / "p").exists()
+    assert "was accepted" in predict(gpukin, new | {"site": [3]}, "--accept", "site", "--no-report")
+
+    predict(gpukin, new)
+    found = load_table(tmp_path / "p/predictions.tsv")
+    assert (found["predicted"], found["unusual"]) == (["HC"], ["true"])
+    assert found["reason"][0].startswith("the level of SBR is")
+    page = (tmp_path / "p/sub-low_report.html").read_text()
+    assert found["reason"][0] in page
+    assert f"{float(found['level_SBR'][0]):.3f}" in page
+
+
+def test_groups_that_a_site_separates_are_refused_unless_accepted(table, tmp_path):
+    table["site"] = ["north" if group == "HC" else "south" for group in GROUPS]
+    command = "ssm", "train", save_table(tmp_path / "t.tsv", table), "-o", tmp_path / "m", *OPTIONS
+    for options in ((), ("--covariates", "none")):
+        message = refused(*command, *options)
+        assert "t.tsv: the check site failed" in message
+        assert "HC has 10 at north" in message
+    assert not (tmp_path / "m").exists()
+    gpukin(*command, "--accept", "site")
+    metrics = json.loads((tmp_path / "m/metrics.json").read_text())
+    assert any("site failed, and was accepted" in note for note in metrics["Notes"])
+    assert metrics["balanced_accuracy"] > 0.6  # the disease was not taken out with the site
 
 
 def test_from_dynamic_scans_to_a_prediction(tmp_path, rng):

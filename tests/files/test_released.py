@@ -17,7 +17,8 @@ def released(data):
 
 def test_a_stored_classifier_gives_its_stored_predictions(released, tmp_path):
     folder = released / "ssm"
-    gpukin("ssm", "predict", folder / "model", folder / "new.tsv", "-o", tmp_path)
+    said = gpukin("ssm", "predict", folder / "model", folder / "new.tsv", "-o", tmp_path)
+    assert "This model has format 1" in said
     got, stored = (load_table(one / "predictions.tsv") for one in (tmp_path, folder))
     assert list(got) == list(stored)
     for name in stored:

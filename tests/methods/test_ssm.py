@@ -132,8 +132,6 @@ def test_sides_come_from_the_affine(maps, preparation, records):
             assert np.all(
                 sign * (found[name][:, ~right].mean(1) - found[name][:, right].mean(1)) > -1e-3
             )
-    with pytest.raises(InputError, match="symmetric about x = 0"):
-        Preparation(AFFINE + np.eye(4, k=3)).fit(maps[:5], GROUPS[:5])
 
 
 def test_nan_voxels_are_filled_unless_many(maps, preparation, records, rng):
@@ -159,9 +157,10 @@ def test_a_saved_model_predicts_as_the_ensemble_does(
     np.testing.assert_array_equal(after.votes, ensemble.predict_proba(records[TEST]))
     np.testing.assert_allclose(after.scores, ensemble.scores(records[TEST]).mean(axis=0), atol=1e-3)
     assert not any(len(TRAIN) in array.shape for array in trained.arrays.values())
-    Trained(trained.about | {"format": 2}, {}).save(tmp_path / "model.npz")
-    with pytest.raises(InputError, match="format 2"):
-        Trained.load(tmp_path / "model.npz")
+    for version, message in ((3, "has format 3"), (2, "not a whole model")):
+        Trained(trained.about | {"format": version}, {}).save(tmp_path / "model.npz")
+        with pytest.raises(InputError, match=message):
+            Trained.load(tmp_path / "model.npz")
 
 
 def test_size_rules_and_metrics():
