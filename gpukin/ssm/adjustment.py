@@ -16,7 +16,7 @@ Columns = Mapping[str, Any] | None
 """A value for each subject, by the name of each covariate."""
 FEWEST_IN_LEVEL = 3
 """The fewest training subjects from whom the effect of a site, or another level, is estimated."""
-_SPARE = 6  # degrees of freedom that covariates must leave, to tell the spread within groups
+_SPARE = 3  # degrees of freedom that covariates must leave, to tell the spread within groups
 _ESTIMABLE = 1e-6  # the least share of a column's variance that must lie within the groups
 
 
@@ -165,7 +165,7 @@ class WithinGroups:
         if columns and subjects - len(self.sizes) - columns < _SPARE:
             raise InputError(
                 f"{subjects} training subjects are too few to estimate {columns} effects of "
-                "covariates. Use fewer covariates or sites, or more subjects."
+                "covariates. Name fewer with --covariates, merge sites, or add subjects."
             )
 
     @cached_property

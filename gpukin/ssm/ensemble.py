@@ -13,7 +13,7 @@ from gpukin.core.errors import InputError
 from gpukin.ssm.adjustment import Coding, Columns, WithinGroups
 from gpukin.ssm.defaults import FLOOR, REPLICATES, SEEDS, SIZE, require_replicates
 from gpukin.ssm.estimator import OnPatterns
-from gpukin.ssm.members import COMBINED, resample_patterns, train_members
+from gpukin.ssm.members import COMBINED, Trainer
 from gpukin.ssm.profiles import Profiles
 from gpukin.ssm.site_check import SITE, check_sites
 from gpukin.ssm.voting import RULES, Voters
@@ -131,7 +131,7 @@ class SSMEnsemble(ClassifierMixin, OnPatterns):  # type: ignore[misc]
         self.model_.require_spare_subjects()
         self.records_ = X
         profiles = self._profiles(X, self.model_)
-        batches = self._in_batches(train_members, profiles, self.seeds, run)
+        batches = self._in_batches(Trainer.members, profiles, self.seeds, run)
         self.members_ = [member for batch in batches for member in batch]
         self._gather_patterns(profiles)
         self._validate_members(labels)
@@ -142,12 +142,12 @@ class SSMEnsemble(ClassifierMixin, OnPatterns):  # type: ignore[misc]
     ) -> Iterator[Any]:
         """Give the results of a job for the numbers up to `count`, a batch at a time."""
         grams = {name: one.gram for name, one in profiles.items()}
-        work = partial(
-            job, grams, self.model_, self.pairs_, self.sample, self.random_state, self.backend
+        trainer = Trainer(
+            grams, self.model_, self.pairs_, self.sample, self.random_state, self.backend
         )
         numbers = range(count)
         batches = [numbers[first : first + _SEEDS_AT_ONCE] for first in numbers[::_SEEDS_AT_ONCE]]
-        yield from run(work, batches)
+        yield from run(partial(job, trainer), batches)
 
     def _gather_patterns(self, profiles: Mapping[str, Profiles]) -> None:
         """Turn every member's patterns from weights of subjects into images."""
@@ -237,7 +237,7 @@ class SSMEnsemble(ClassifierMixin, OnPatterns):  # type: ignore[misc]
         profiles = self._profiles(self.records_, self.model_)
         count = len(self.pairs_)
         moments = {name: np.zeros((2, count, one.gram.voxels)) for name, one in profiles.items()}
-        for batch in self._in_batches(resample_patterns, profiles, replicates, run):
+        for batch in self._in_batches(Trainer.replicates, profiles, replicates, run):
             for feature, patterns in enumerate(zip(*batch, strict=True)):
                 name = list(profiles)[feature // count]
                 images, _ = profiles[name].images(list(patterns))

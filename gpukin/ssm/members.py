@@ -36,70 +36,63 @@ class Member:
     rules: dict[str, Array]
 
 
-def train_members(
-    grams: Mapping[str, Gram],
-    model: WithinGroups,
-    pairs: list[tuple[int, int]],
-    sample: tuple[int, int],
-    seed: int,
-    backend: str,
-    numbers: range,
-) -> list[Member]:
-    """Train the members with these numbers, each from a random stream of its own."""
-    labels = model.labels
-    members = []
-    for number in numbers:
-        random = np.random.default_rng([seed, number])
-        drawn = _draw_subjects(labels, sample, random)
-        sets = _balanced_sets(drawn, pairs, random)
-        patterns = _patterns(grams, sets, model.split(random), backend)
+@dataclass(frozen=True)
+class Trainer:
+    """All that a worker needs to train members. Each number has a random stream of its own."""
+
+    grams: Mapping[str, Gram]
+    model: WithinGroups
+    pairs: list[tuple[int, int]]
+    sample: tuple[int, int]
+    seed: int
+    backend: str
+
+    def members(self, numbers: range) -> list[Member]:
+        """Train the members with these numbers."""
+        return [self._member(np.random.default_rng([self.seed, number])) for number in numbers]
+
+    def replicates(self, numbers: range) -> list[list[Pattern]]:
+        """Find a member's patterns in each of these bootstrap replicates of the subjects."""
+        labels = self.model.labels
+        found = []
+        for number in numbers:
+            random = np.random.default_rng([self.seed, number, _BOOTSTRAP_STREAM])
+            drawn = [
+                random.choice(np.flatnonzero(labels == label), len(subjects))
+                for label, subjects in enumerate(_draw_subjects(labels, self.sample, random))
+            ]
+            found.append(self._patterns(_balanced_sets(drawn, self.pairs, random), random))
+        return found
+
+    def _member(self, random: np.random.Generator) -> Member:
+        labels = self.model.labels
+        drawn = _draw_subjects(labels, self.sample, random)
+        sets = _balanced_sets(drawn, self.pairs, random)
+        patterns = self._patterns(sets, random)
 
         scores = np.transpose([one.training_scores for one in patterns])
         trained = np.isin(np.arange(len(labels)), np.concatenate(drawn))
-        shuffled = [pairs[i] for i in random.permutation(len(pairs))]
+        shuffled = [self.pairs[i] for i in random.permutation(len(self.pairs))]
         contrasts = [(drawn[a], drawn[b]) for a, b in shuffled]
         choices = {COMBINED: np.array(list(_most_separating(scores, contrasts)))}
-        if len(grams) > 1:
-            features_by_type = np.split(np.arange(len(patterns)), len(grams))
-            choices.update(zip(grams, features_by_type, strict=True))
+        if len(self.grams) > 1:
+            features_by_type = np.split(np.arange(len(patterns)), len(self.grams))
+            choices.update(zip(self.grams, features_by_type, strict=True))
         rules = {
             name: _discriminant(scores[trained], labels[trained], chosen)
             for name, chosen in choices.items()
         }
-        members.append(Member(trained, sets, patterns, rules))
-    return members
+        return Member(trained, sets, patterns, rules)
 
-
-def resample_patterns(
-    grams: Mapping[str, Gram],
-    model: WithinGroups,
-    pairs: list[tuple[int, int]],
-    sample: tuple[int, int],
-    seed: int,
-    backend: str,
-    numbers: range,
-) -> list[list[Pattern]]:
-    """Find a member's patterns in each of these bootstrap replicates of the subjects."""
-    labels = model.labels
-    replicates = []
-    for number in numbers:
-        random = np.random.default_rng([seed, number, _BOOTSTRAP_STREAM])
-        drawn = [
-            random.choice(np.flatnonzero(labels == label), len(subjects))
-            for label, subjects in enumerate(_draw_subjects(labels, sample, random))
+    def _patterns(
+        self, sets: list[tuple[Array, Array]], random: np.random.Generator
+    ) -> list[Pattern]:
+        slope_weights = self.model.split(random)
+        return [
+            gram.pattern(*pair, self.backend, slope_weights)
+            for gram in self.grams.values()
+            for pair in sets
         ]
-        sets = _balanced_sets(drawn, pairs, random)
-        replicates.append(_patterns(grams, sets, model.split(random), backend))
-    return replicates
-
-
-def _patterns(
-    grams: Mapping[str, Gram],
-    sets: list[tuple[Array, Array]],
-    slope_weights: tuple[Array, Array],
-    backend: str,
-) -> list[Pattern]:
-    return [gram.pattern(*pair, backend, slope_weights) for gram in grams.values() for pair in sets]
 
 
 def _balanced_sets(
