@@ -105,8 +105,9 @@ def build_model(
         records["window"] = Recorded("{:g}:{:g}".format(*window), "min")
     if kind.needs_blood:
         assert scan.blood
+        assert recipe.delay is not None
         with examination.estimating():
-            delayed, records["delay"] = _delayed_input(kind, scan, weights, recipe.delay or 0)
+            delayed, records["delay"] = _delayed_input(kind, scan, weights, recipe.delay)
         arguments |= delayed
         records |= scan.blood.settings
 

@@ -146,7 +146,7 @@ class _Bolus:
 def _positive(means: Array) -> Array:
     """Replace the means that have no logarithm by those of the frames about them."""
     place, has_activity = np.arange(len(means)), means > 0
-    return np.interp(place, place[has_activity], means[has_activity])
+    return np.asarray(np.interp(place, place[has_activity], means[has_activity]))
 
 
 def _spline(knots: Array, heights: Array, at: Array) -> Array:

@@ -295,12 +295,15 @@ class Scan:
         """The scan with the curves of its reference region and of its high-binding region."""
         scan = replace(
             self,
-            reference=reference and self.named_curve("--reference", reference),
-            named_high_binding=high_binding and self.named_curve("--high-binding", high_binding),
+            reference=self._named("--reference", reference),
+            named_high_binding=self._named("--high-binding", high_binding),
         )
         if scan.reference and not isinstance(reference, ByName | ByMask):
             scan._require_same_units(scan.reference)
         return scan
+
+    def _named(self, role: str, region: Region | None) -> NamedCurve | None:
+        return None if region is None else self.named_curve(role, region)
 
     def named_curve(self, role: str, region: Region) -> NamedCurve:
         """The mean curve of a region. `role` is the option that gave it."""

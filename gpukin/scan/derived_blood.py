@@ -131,7 +131,7 @@ class _Derivation:
         origin = "the image's mean in each frame"
         self.settings["whole blood"] = Recorded(pool.name, origin=origin)
         self.notes.append(
-            f"{pool.name} is taken to hold only arterial whole blood, with no spill in or out."
+            f"The curve of {pool.name} is taken for arterial whole blood, with no spill in or out."
         )
         if not self.usual:
             if self.options.population_input:
@@ -160,9 +160,9 @@ class _Derivation:
             return Series(whole.time, whole.values / recovery)
         if recovery is None:
             return whole
-        in_suv = {is_suv(one.units) for one in (self.sources.sidecar, *self.sources.samples.files)}
+        units = [self.sources.sidecar.units, *(file.units for file in self.sources.samples.files)]
         origin = "not scaled to the samples, which seem to be in another unit"
-        if len(in_suv) == 1 and 1 / _SAME_UNIT < recovery < _SAME_UNIT:
+        if len(set(map(is_suv, units))) == 1 and 1 / _SAME_UNIT < recovery < _SAME_UNIT:
             self.recovery = recovery
             origin = f"not scaled to the samples, of which the image reads {recovery:.0%}"
         self.settings["blood scale"] = Recorded(1.0, origin=origin)

@@ -31,8 +31,8 @@ def _find_units(scan: Scan, kind: type[Model]) -> Fault | None:
     if k1 is None:
         return None
     return Fault(
-        f"The tissue and the blood of {scan.blood.short_names} would give a K1 of about {k1:.2g} per "
-        "min, so their units seem to differ.",
+        f"The tissue and the blood of {scan.blood.short_names} would give a K1 of about "
+        f"{k1:.2g} per min, so their units seem to differ.",
         "State the true Units in each JSON, or give --blood-units.",
     )
 

@@ -1,6 +1,6 @@
 """Checks on an input that comes from the image, or from a population's curve."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -18,7 +18,9 @@ _AFTER_PEAK = (3, 6)  # minutes from the peak, by when a bolus has spread throug
 # Shares of its peak that a curve then keeps. Blood keeps up to two thirds in long frames.
 _SURELY_BOLUS = 0.4
 _NO_BOLUS = 0.8
-_FIRST_PASS = 2  # minutes in which no tissue holds as much as the blood that feeds it
+_FIRST_PASS = 2  # minutes in which no tissue holds much more than the blood that feeds it
+_SHARPER = 1.5  # one large blood pool has not received this many times as much as another
+_DILUTED = 4  # no region holds this many times as much as a usable blood pool, early on
 _MOST_DRIFT = 1.35  # people's late clearances differ by about a tenth over a scan
 _MOST_DISAGREEMENT = 1.3  # venous and arterial blood, or a counter and a scanner, differ by less
 _BLOOD_REGION = "Give --blood-from the core of a large pool, such as the aorta or left ventricle."
@@ -29,8 +31,10 @@ def _not_blood(scan: Scan, blood: DerivedBlood) -> Fault | None:
     if pool is None:
         return None
     if not blood.is_completed:
-        evidence = _lacks_bolus(scan, pool)
-        return Fault(f"{pool.name} is not blood: {evidence}.", _BLOOD_REGION) if evidence else None
+        evidence = _lacks_bolus(scan, pool) or _is_diluted(scan, pool)
+        if evidence is None:
+            return None
+        return Fault(f"The curve of {pool.name} is not that of blood: {evidence}.", _BLOOD_REGION)
     if 1 / _MOST_DRIFT < blood.drift < _MOST_DRIFT:
         return None
     return Fault(
@@ -54,25 +58,50 @@ def _lacks_bolus(scan: Scan, pool: BloodPool) -> str | None:
                 f"it has no bolus peak, and is highest at {later[np.argmax(levels)]:.3g} min, "
                 "though ModeOfAdministration names no infusion"
             )
-    period = frames.end[early] + np.array(_AFTER_PEAK)
-    if period[0] >= frames.end[-1]:
-        period = np.array([frames.start[-1], frames.end[-1]])
-    kept = _mean_over(frames, means, *period) / means[early]
+    if not means[early] > 0:
+        return "it has no activity in the first minutes"
+    kept = _mean_over(frames, means, *(frames.end[early] + np.array(_AFTER_PEAK))) / means[early]
     if kept < _SURELY_BOLUS:
         return None
     if kept > _NO_BOLUS and not is_infused:
         return f"it has no bolus peak, as it keeps {kept:.0%} of its early height for minutes"
-    if len(frames) != len(scan.frames) or not pool.is_in_scan:
-        return None
     until = min(frames.end[early], _FIRST_PASS)
-    own, tissue = (_mean_over(frames, curve, 0, until) for curve in (means, scan.mean))
-    if tissue > own > 0:
-        return f"its peak is weak, and the rest of the scan has {tissue / own:.2g} times as much by then"
+    if name := _outdone_by(scan, pool, _SHARPER, [(0, until)]):
+        return f"its peak is weak, and {name} holds far more by then"
     return None
 
 
+def _is_diluted(scan: Scan, pool: BloodPool) -> str | None:
+    """Evidence of tissue that has a bolus because it takes up little, such as the lung."""
+    # Both periods count, as the injected vein is far higher than any artery at first.
+    name = _outdone_by(scan, pool, _DILUTED, [(0, _FIRST_PASS), _AFTER_PEAK])
+    return name and f"{name} holds over {_DILUTED} times as much in the first minutes"
+
+
+def _outdone_by(
+    scan: Scan, pool: BloodPool, factor: float, periods: Sequence[tuple[float, float]]
+) -> str | None:
+    """The name of the scan's curve that is most above the pool's in all periods, if by `factor`."""
+    is_comparable = pool.is_in_scan and len(pool.frames) == len(scan.frames)
+    if not is_comparable or scan.options.scale_to_samples:
+        return None
+    curves = {"the scan's mean curve": scan.mean}
+    if scan.regions:
+        curves |= dict(zip(scan.regions.names, scan.regions.curves, strict=True))
+
+    def levels(curve: Array) -> Array:
+        return np.array([_mean_over(pool.frames, curve, *period) for period in periods])
+
+    own = levels(pool.means)
+    if not own.min() > 0:
+        return None
+    ratios = {name: np.nan_to_num(np.min(levels(curve) / own)) for name, curve in curves.items()}
+    highest = max(ratios, key=ratios.__getitem__)
+    return highest if ratios[highest] > factor else None
+
+
 def _mean_over(frames: Frames, means: Array, start: float, end: float) -> float:
-    """The mean between two minutes; or, if no frame lies there, that on the line across."""
+    """The mean between two minutes; or, if no frame lies there, that of the frames about them."""
     overlap = np.maximum(np.minimum(frames.end, end) - np.maximum(frames.start, start), 0)
     if not overlap.any():
         return float(np.interp(end, frames.mid, means))
