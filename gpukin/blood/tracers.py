@@ -21,8 +21,8 @@ _METABOLIZED = """
     metomidate fdgal
 """
 _UNMETABOLIZED = """
-    fdg fluorodeoxyglucose fludeoxyglucose fluoro2deoxydglucose fluoro2deoxyglucose
-    deoxyglucose water h2o naf fluoride rubidium rb rbcl
+    fdg fluorodeoxyglucose fludeoxyglucose fluoro2deoxydglucose fluoro2deoxyglucose fluorodglucose
+    deoxyglucose water h2o naf na18f fluoride rubidium rb rbcl
 """
 _ISOTOPES = "11 ?c|18 ?f|13 ?n|15 ?o|82(?= ?rb)|c ?11|f ?18|n ?13|o ?15"
 _LABEL = re.compile(rf"\b(?:{_ISOTOPES})(?![0-9])")
