@@ -18,6 +18,7 @@ from gpukin.models.arterial import UndeterminedReference
 from gpukin.models.model import Model
 from gpukin.scan.checks import CheckFailed
 from gpukin.scan.contents import Scan
+from gpukin.scan.image_input import is_input
 
 OUTCOMES = ("VT", "BPF", "BPP", "BPND", "Ki")
 _LAST_FRAMES = 8  # the frames that the DASB paper gives the models with a t*
@@ -193,7 +194,7 @@ def _outcomes(found: Estimates, scan: Scan) -> dict[tuple[str, str], tuple[float
     assert scan.regions
     names, curves = scan.regions.names, scan.regions.curves
     is_reference = [scan.reference and np.array_equal(one, scan.reference.values) for one in curves]
-    is_input = [scan.is_input(one) for one in curves]
+    is_blood = [is_input(scan, one) for one in curves]
     values = {}
     for outcome in (one for one in OUTCOMES if one in found.fit):
         mad = found.spreads.get((outcome, "mad"), np.full(len(names), np.nan))
@@ -201,7 +202,7 @@ def _outcomes(found: Estimates, scan: Scan) -> dict[tuple[str, str], tuple[float
             has_no_binding = is_reference[i] or (
                 abs(value) < _NO_BINDING and found.fit.status[i] == Status.OK
             )
-            if not (is_input[i] or (outcome.startswith("BP") and has_no_binding)):
+            if not (is_blood[i] or (outcome.startswith("BP") and has_no_binding)):
                 values[outcome, names[i]] = value, mad[i]
     return values
 

@@ -14,6 +14,7 @@ _SECOND = 1 / 60
 _ARRIVED = 0.003  # a frame under this share of the peak holds noise or scatter, not the bolus
 _HIGHEST = 2.5  # times the highest mean: a curve that peaks higher has only followed noise
 _RISE_POWER = 2  # a bolus rises as a power of time: 1 in Feng's model, 2 or more if dispersed
+_FASTEST_RISE = 4 * _SECOND  # to the peak: the heart and the lungs spread any bolus over this
 _TIME_SCALE = 30 * _SECOND  # of a bolus; later on the curve's scale is the time since arrival
 _ONSETS = 20  # moments of arrival that are tried
 _STEP = 0.02  # between samples, as a share of the curve's time scale
@@ -124,7 +125,8 @@ class _Bolus:
             heights += target - np.log(grid.means(self._values)[first:])
         slopes = np.diff(heights) / np.diff(knots)
         self.roughness = np.sum(np.diff(slopes) ** 2 / (knots[2:] - knots[:-2]))
-        self.is_spiky = self._values.max() > _HIGHEST * means.max()
+        is_abrupt = since[np.argmax(self._values)] < _FASTEST_RISE
+        self.is_spiky = is_abrupt or self._values.max() > _HIGHEST * means.max()
 
     def kept_values(self) -> Array:
         """Give the curve at the grid's times, with what its means still lack made up."""

@@ -16,6 +16,7 @@ from gpukin.report.style import FITTED, MEASURED
 from gpukin.scan.derived_blood import BloodPool, DerivedBlood
 
 _FIRST_PASS = 2  # minutes
+_HEADROOM = 1.05
 
 
 def blood_section(findings: FitFindings, prepared: PreparedBlood, activity: str) -> Section:
@@ -30,6 +31,8 @@ def blood_section(findings: FitFindings, prepared: PreparedBlood, activity: str)
         points, is_input = (step.samples.time, step.samples.values), name == "input"
         label = activity if is_input else name.capitalize()
         figure = figures.samples(points, (time, step.shape(time)), label, bolus=is_input)
+        if not is_input:  # a constant would lie on the frame
+            figure.axes[0].set_ylim(top=_HEADROOM * max(figure.axes[0].get_ylim()[1], 1))
         what = "Parent in plasma, before the delay" if is_input else label
         section.pictures.append(Picture.of(figure, f"{what}: {step.method}."))
     if blood.whole_blood is not None and not derived:

@@ -17,7 +17,9 @@ _COLUMNS = 4
 def panel(x_label: str, y_label: str) -> tuple[Figure, Axes]:
     """One of three figures across the page."""
     figure = Figure((WIDTH / 3 - 0.15, 2.7))
-    return figure, figure.add_axes((0.19, 0.16, 0.78, 0.78), xlabel=x_label, ylabel=y_label)
+    axes = figure.add_axes((0.19, 0.16, 0.78, 0.78), xlabel=x_label, ylabel=y_label)
+    axes.ticklabel_format(axis="y", scilimits=(-4, 5))  # six digits would push the label out
+    return figure, axes
 
 
 def lines(

@@ -21,7 +21,6 @@ from gpukin.models.mean_curves import (
     ordinary_tissue,
 )
 from gpukin.scan.bridging import bridged
-from gpukin.scan.derived_blood import DerivedBlood
 from gpukin.scan.load_options import LoadOptions
 from gpukin.scan.merging import ColumnAverager, Merges
 from gpukin.scan.references import ByMask, ByName, ByTable, Region
@@ -143,14 +142,6 @@ class Scan:
         elif self.regions and isinstance(region, ByName):
             is_pool[ColumnAverager(self.regions, self.path, None).rows(region)] = True
         return is_pool[: len(self._unmerged_curves)]
-
-    def is_input(self, curve: Array) -> bool:
-        """Whether a region's curve is the very one that gives the input."""
-        pool = self.blood.pool if isinstance(self.blood, DerivedBlood) else None
-        if pool is None:
-            return False
-        first = int(np.searchsorted(pool.frames.start, self.frames.start[0]))
-        return bool(np.allclose(curve, pool.means[first : first + len(curve)], atol=0))
 
     @cached_property
     def mean(self) -> Array:

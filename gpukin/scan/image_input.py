@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from gpukin.core.arrays import Array
 from gpukin.core.progress import quietly
 from gpukin.scan.blood_options import BloodOptions
 from gpukin.scan.contents import Scan
-from gpukin.scan.derived_blood import BloodPool, derive_blood
+from gpukin.scan.derived_blood import BloodPool, DerivedBlood, derive_blood
 from gpukin.scan.dropouts import without_dropouts
 from gpukin.scan.input_sources import InputSources
 from gpukin.scan.references import ByMask, ByName, Region
@@ -28,6 +31,15 @@ def with_derived_blood(scan: Scan) -> Scan:
         means = seen.named_curve("--blood-from", region).values
         pool = BloodPool(region.name, seen.frames, means, isinstance(region, ByName | ByMask))
     return replace(scan, blood=derive_blood(sources, pool, scan.frames))
+
+
+def is_input(scan: Scan, curve: Array) -> bool:
+    """Whether a region's curve is the very one that gives the scan its input."""
+    pool = scan.blood.pool if isinstance(scan.blood, DerivedBlood) else None
+    if pool is None:
+        return False
+    first = int(np.searchsorted(pool.frames.start, scan.frames.start[0]))
+    return bool(np.allclose(curve, pool.means[first : first + len(curve)], atol=0))
 
 
 def _from_injection(scan: Scan, region: Region) -> Scan:

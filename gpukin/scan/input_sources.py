@@ -16,6 +16,9 @@ from gpukin.scan.blood_options import BloodOptions
 from gpukin.scan.runs import Run, joined_frames
 from gpukin.scan.scan_blood import require_promised_fraction
 
+EARLIEST_ARRIVAL = 0.25
+"""Minutes from the injection: a scan that starts by then has missed little or none of the bolus."""
+
 
 @dataclass(frozen=True)
 class InputSources:
@@ -44,7 +47,8 @@ class InputSources:
                     "samples of plasma and of the parent fraction."
                 )
         population = None
-        if options.population_input and not (options.blood_from and frames.has_uptake):
+        shows_bolus = options.blood_from and frames.start[0] <= EARLIEST_ARRIVAL
+        if options.population_input and not shows_bolus:
             population = _read_population(options.population_input, frames)
         elif not all_frames.has_uptake:
             raise InputError(

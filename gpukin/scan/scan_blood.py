@@ -17,6 +17,8 @@ from gpukin.scan.blood_corrections import CorrectedBlood, Vessels
 from gpukin.scan.blood_options import BloodOptions
 from gpukin.scan.runs import Run
 
+_FEWEST = 3  # samples in an input function
+
 
 @dataclass(frozen=True)
 class ScanBlood:
@@ -59,6 +61,7 @@ class ScanBlood:
         without = f", without the venous samples of {', '.join(vessels.left_out)}"
         with blame(_names(options) + (without if vessels.left_out else "")):
             require_promised_fraction(files, vessels)
+            _require_course(vessels)
             fits = options.parent_fit, options.ratio_fit, options.input_fit
             prepared = prepare_blood(vessels.recordings, *fits, require_peak=False)
             blood_curves(prepared.blood, frames.end[-1])  # refuses samples that end too soon
@@ -163,6 +166,15 @@ def _names(options: BloodOptions) -> str:
 def _may_be_fraction(percent: float) -> bool:
     """PET-BIDS asks for a percentage, but many sites write a fraction."""
     return 0 < percent <= 1
+
+
+def _require_course(vessels: Vessels) -> None:
+    activities = [series for one in vessels.recordings for series in one.activities.values()]
+    if len({time for series in activities for time in series.time[:_FEWEST]}) < _FEWEST:
+        raise InputError(
+            f"there are under {_FEWEST} samples of activity, which are no input by themselves. "
+            "Add --blood-from or, for patlak, --population-input."
+        )
 
 
 def require_promised_fraction(files: Sequence[BloodFile], vessels: Vessels) -> None:

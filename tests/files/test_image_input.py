@@ -180,8 +180,9 @@ def test_an_infusion_needs_no_bolus(tmp_path):
 
     brain = truth.tissue(FRAMES, 0.1, 0.14, 0.07, source=rising)
     regions = {"Aorta": rising(FRAMES.mid), "Brain": brain}
-    result = patlak(table(tmp_path, regions, ModeOfAdministration="infusion"))
-    assert result.table()["Ki"][1] == pytest.approx(KI[0], rel=0.03)
+    source = table(tmp_path, regions, ModeOfAdministration="infusion")
+    result = fit_scan("2tc", source, blood_from="Aorta", irreversible=True, vb=0, delay=0)
+    assert result.table()["Ki"][1] == pytest.approx(KI[0], rel=0.02)
 
 
 def test_a_late_scan_needs_a_population_and_patlak(tmp_path):
@@ -263,3 +264,17 @@ def test_real_total_body_curves_pass_the_checks(data, model):
     assert 4 < fit_scan(model, source, blood_from="blood", backend="numpy").settings["delay"] < 15
     with pytest.raises(InputError, match="blood-pool failed"):
         fit_scan(model, source, blood_from="liver")
+
+
+@pytest.mark.parametrize("kept", [FRAMES.start > 0.6, (FRAMES.end < 1) | LATE])
+def test_frames_that_miss_the_bolus_are_refused(tmp_path, kept):
+    with pytest.raises(InputError, match="blood-peak failed"):
+        patlak(table(tmp_path, kept=kept))
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_late_samples_alone_are_refused_with_the_remedy(tmp_path, count):
+    time = SAMPLED[-count:]
+    blood = samples(tmp_path, "a", time, plasma_radioactivity=truth.plasma(time))
+    with pytest.raises(InputError, match="--population-input"):
+        patlak(table(tmp_path, kept=LATE), blood_from=None, blood=blood)

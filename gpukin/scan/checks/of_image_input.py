@@ -11,7 +11,9 @@ from gpukin.models.model import Model
 from gpukin.scan.checks.check import Fault, ScanCheck
 from gpukin.scan.contents import Scan
 from gpukin.scan.derived_blood import BloodPool, DerivedBlood
+from gpukin.scan.input_sources import EARLIEST_ARRIVAL
 
+_HALF_PEAK = 0.5
 _LATEST_PEAK = 5  # minutes: even a slow injection is over by then
 _SHORTEST_PEAK = 0.5  # minutes over which a late peak is averaged, so that noise makes none
 _AFTER_PEAK = (3, 6)  # minutes from the peak, by when a bolus has spread through the body
@@ -24,6 +26,26 @@ _DILUTED = 4  # no region holds this many times as much as a usable blood pool, 
 _MOST_DRIFT = 1.35  # people's late clearances differ by about a tenth over a scan
 _MOST_DISAGREEMENT = 1.3  # venous and arterial blood, or a counter and a scanner, differ by less
 _BLOOD_REGION = "Give --blood-from the core of a large pool, such as the aorta or left ventricle."
+
+
+def _missed_bolus(scan: Scan, blood: DerivedBlood) -> Fault | None:
+    """Frames that begin within the bolus, or that break off before it has spread."""
+    if blood.pool is None or blood.is_completed:
+        return None
+    frames, means, name = blood.pool.frames, blood.pool.means, blood.pool.name
+    remedy = "Add the missing frames. For patlak, give a late --window and --population-input."
+    if frames.start[0] > EARLIEST_ARRIVAL and means[0] > _HALF_PEAK * means.max() > 0:
+        evidence = (
+            f"The scan starts {60 * frames.start[0]:.0f} s after the injection, when {name} is "
+            f"already at {means[0] / means.max():.0%} of its highest, so the rise is missing."
+        )
+        return Fault(evidence, remedy)
+    before = frames.end[:-1]
+    breaks = np.flatnonzero((before > 0) & (before < _FIRST_PASS) & (frames.gap[1:] > before))
+    if not breaks.size:
+        return None
+    start, end = before[breaks[0]], frames.start[breaks[0] + 1]
+    return Fault(f"There is no frame of the bolus from {start:.3g} to {end:.3g} min.", remedy)
 
 
 def _not_blood(scan: Scan, blood: DerivedBlood) -> Fault | None:
@@ -142,7 +164,8 @@ def _check(name: str, find: Callable[[Scan, DerivedBlood], Fault | None]) -> Sca
 
 
 IMAGE_INPUT_CHECKS = [
+    _check("metabolites", _uncorrected),
+    _check("blood-peak", _missed_bolus),
     _check("blood-pool", _not_blood),
     _check("blood-scale", _off_scale),
-    _check("metabolites", _uncorrected),
 ]
