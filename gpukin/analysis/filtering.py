@@ -99,7 +99,7 @@ def _with_adaptive(plain: FilteredImage, denoised: "Denoised") -> FilteredImage:
     if denoised.note:
         record = replace(record, origin=f"{record.origin}; nothing was removed")
         return replace(plain, settings={"denoise": record}, notes=[denoised.summary])
-    how = "measured; a voxel's SD over the mean activity, in a frame of 5 min at 30 min"
+    how = "measured; a voxel's SD over the mean activity"
     settings = {"denoise": record, "noise": Recorded(round(100 * denoised.level, 1), "%", how)}
     return FilteredImage(denoised.values.T, plain.method, settings, [], True, denoised)
 

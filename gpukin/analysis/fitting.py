@@ -8,7 +8,7 @@ import numpy as np
 from gpukin.analysis.estimation import Computation, Estimates, estimate
 from gpukin.analysis.filtering import FilteredImage, filter_image
 from gpukin.analysis.map_regions import map_statistics
-from gpukin.analysis.misfit import note_on_misfit
+from gpukin.analysis.misfit import describe_misfit
 from gpukin.analysis.model_building import Recipe, build_model
 from gpukin.analysis.voxel_fits import estimate_voxels
 from gpukin.core.arrays import Array
@@ -91,11 +91,11 @@ def fit_model(
     if scan.voxels:
         filtered = filter_image(scan, kind, computation.filters, computation.backend, stage)
         voxels = estimate_voxels(model, scan, filtered, computation, stage)
-        settings |= filtered.settings
-        notes += filtered.notes
+        misfit, on_misfit = describe_misfit(model, scan)
+        settings |= filtered.settings | misfit
+        notes += filtered.notes + on_misfit
     elif computation.filters.are_asked:
         notes.append("A table's curves are neither denoised nor smoothed.")
-    notes += note_on_misfit(model, scan)
     regions = estimate(model, scan.regions.curves, computation, stage) if scan.regions else None
     if computation.replicates:
         how = computation.method

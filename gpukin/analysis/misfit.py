@@ -4,6 +4,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.estimates import Fit
+from gpukin.core.record import Recorded
 from gpukin.models.model import Model
 from gpukin.models.suvr import SUVR
 from gpukin.scan.contents import Scan
@@ -13,7 +14,8 @@ from gpukin.scan.voxels import Voxels
 CUBE = 10
 """The edge, in mm, of the cubes over whose mean curves a map of misfit is found."""
 _FEWEST_ALONG = 3  # voxels along that edge
-_POOR = 5  # percent: models that suit a tracer miss a real scan's mean curve by less
+POOR = 3
+"""In percent. A model that suits a tracer misses a real scan's mean curve by less."""
 _FEWEST_FRAMES = 6
 _LEAST = np.float32(1e-4)  # percent, since smoothing takes 0 for a voxel with no value
 
@@ -60,15 +62,20 @@ def misfit_map(model: Model, voxels: Voxels, backend: str) -> Array:
     return np.asarray(values[0])
 
 
-def note_on_misfit(model: Model, scan: Scan) -> list[str]:
-    """A note, if the model plainly does not fit an image's mean curve."""
-    if not scan.voxels:
-        return []
+def misfit_of_mean(model: Model, scan: Scan) -> float:
+    """The misfit of a scan's mean curve."""
     curve = scan.mean[None]
-    (percent,) = misfit(model, curve, model.fit(curve, "numpy"))
-    if not percent > _POOR:
-        return []
-    return [
-        f"{model.label} misses the scan's mean curve by {percent:.0f}%, so its maps are likely to "
-        "be biased. See the map of misfit in the report, and consider another model."
-    ]
+    return float(misfit(model, curve, model.fit(curve, "numpy"))[0])
+
+
+def describe_misfit(model: Model, scan: Scan) -> tuple[dict[str, Recorded], list[str]]:
+    """The record of the mean curve's misfit, and a note if the model plainly does not fit it."""
+    percent = misfit_of_mean(model, scan)
+    if np.isnan(percent):
+        return {}, []
+    note = (
+        f"{model.label} misses the scan's mean curve by {percent:.1f}%, so its maps may be biased "
+        "by several times that. See the map of misfit in the report, and consider another model."
+    )
+    record = Recorded(round(percent, 1), "%", "measured on the mean curve")
+    return {"misfit": record}, [note] if percent > POOR else []

@@ -21,7 +21,7 @@ from gpukin.core.uncertainty import CurveErrors
 from gpukin.denoising.components import FEWEST_FRAMES, Components, Unmeasurable, find_components
 from gpukin.denoising.neighbourhood import Neighbourhood
 from gpukin.denoising.tiles import CHUNK, Tile, columns_of, index_of, tiles_of
-from gpukin.denoising.wiener import LEADING, Filtered, WienerFilter
+from gpukin.denoising.wiener import Filtered, WienerFilter
 from gpukin.engine.choice import place
 from gpukin.engine.task import Progress
 from gpukin.forward.noise import noise_level
@@ -50,7 +50,8 @@ class Denoised:
         NaN for a frame that was left as it is.
     level : float
         The noise as one number: a voxel's standard deviation over the mean activity, in a frame of
-        5 minutes at 30 minutes. For example, 0.1 is 10%. It is NaN if nothing was removed.
+        5 minutes at 30 minutes, or in the frames of a shorter scan. For example, 0.1 is 10%. It is
+        NaN if nothing was removed.
     note : str
         Why nothing was removed, or the empty string.
     """
@@ -235,13 +236,15 @@ def _errors(tile: Tile, frames: int, components: Components, filtered: Filtered)
         to_host(one)[..., tile.own]
         for one in (filtered.error_scale, filtered.doubtful, filtered.amounts[0])
     )
-    error = np.sqrt(scale**2 * float(values.sum()) + np.sum(doubtful**2, axis=0))
+    error = np.sqrt(
+        scale**2 * float(values.sum()) + np.square(doubtful, dtype=np.float32).sum(axis=0)
+    )
     return CurveErrors(
         curves=tile.columns[tile.own],
         remaining=float(np.exp(np.mean(np.log(values)))),
         shared=shapes @ (vectors * np.sqrt(values)),
         scale=scale,
-        shapes=shapes[:, :LEADING],
+        shapes=shapes,
         amounts=doubtful,
         relative=error / np.maximum(amplitude, error),
     )

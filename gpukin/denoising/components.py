@@ -16,7 +16,7 @@ _UNEVEN = 30  # the largest ratio among the eigenvalues of noise; signal's fall 
 _REFINEMENTS = 5
 _HOT_PERCENTILE = 95
 _WASHOUTS = 8  # rates, from a third of the reciprocal of the scan's length to 1 per minute
-_PRIOR_WEIGHT = 0.3  # of the noise: generic kinetics decide only where the data show nothing
+_PRIOR_WEIGHT = 1.5  # times the noise: generic kinetics decide only where the data show little
 
 
 class Unmeasurable(Exception):

@@ -21,14 +21,16 @@ LEADING = 2
 # Widths are standard deviations, in units of the distance over which the noise is correlated.
 _BAND_WIDTHS = (1.0, 2.6, 6.5)
 _LEVEL_WIDTH = 2.0
-_SPOT_WIDTH, _EVIDENCE_WIDTH = 1.5, 1.2
+_SPOT_WIDTH, _WEAK_SPOT_WIDTH, _EVIDENCE_WIDTH = 1.5, 2.5, 1.2
 _SHORTEST_CORRELATION = 0.7  # voxels, for noise that is not correlated
 _LEADING_NOISE = 0.5
 """The leading components are filtered as if they had this share of their noise. The error is flat
 about the optimum, so that costs little, and small structures keep more of their contrast."""
-_LEADING_RAMP, _OTHER_RAMP = (1.1, 3.2), (6.0, 12.0)
+_LEADING_RAMP, _WEAK_RAMP = (1.1, 3.2), (9.0, 18.0)
 """What was removed is put back where its local power is between these multiples of the typical."""
-_REAL_SHARE = 0.4  # of the square of what is put back: the rest is noise, and counts as error
+_DOUBT = 0.77  # of what is put back: it may be noise, and counts as error
+_DOUBT_RAMP = (4.0, 9.0)
+"""In a weak component, a spot between these may be real, so it counts as error too."""
 _FURTHEST_SHAPE = 3  # standard deviations, beyond which a shape's curvature is not extrapolated
 _SAMPLE = 40_000  # voxels: enough for a covariance
 
@@ -44,7 +46,7 @@ class Filtered:
     error_scale: AnyArray
     """Each voxel's error, over the typical one."""
     doubtful: AnyArray
-    """(LEADING, voxels): a further error, from what was put back though it may be noise."""
+    """(components, voxels): a further error, from spots that may be either signal or noise."""
 
 
 class WienerFilter:
@@ -67,6 +69,7 @@ class WienerFilter:
         self._sample = like(places[:: len(places) // _SAMPLE + 1], noise)
         self._inside = like(inside.astype(np.float32), noise)
         self._noise = self._volumes(noise)
+        self._neighbourhoods: dict[float, Neighbourhood] = {}
         self._correlation = np.array([self._correlation_along(axis) for axis in range(3)])
         level = self._near(_LEVEL_WIDTH).mean(self._volumes(power[None])[0])
         self._level = self._xp.maximum(level, 1e-6)  # the noise's variance about each voxel
@@ -83,13 +86,18 @@ class WienerFilter:
             removed += band.removed(values[: len(measured)], self._level)
             bands.append(band)
 
-        restored = self._standing_out(removed[:LEADING], _LEADING_RAMP) * removed[:LEADING]
+        doubtful = xp.empty((len(measured), len(self._places)), np.float16)
+        restored = _ramp(self._spots(removed[:LEADING], _SPOT_WIDTH)[1], _LEADING_RAMP)
+        restored = restored * removed[:LEADING]
         removed[:LEADING] -= restored
-        removed[LEADING:] *= 1 - self._standing_out(removed[LEADING:], _OTHER_RAMP)
+        doubtful[:LEADING] = _DOUBT * restored[:, self._places]
+        for row in range(LEADING, len(measured)):
+            (spots,), power = self._spots(removed[row : row + 1], _WEAK_SPOT_WIDTH)
+            removed[row] *= 1 - _ramp(power, _WEAK_RAMP)
+            doubtful[row] = (spots * _ramp(power, _DOUBT_RAMP))[self._places]
         removed, level = removed[:, self._places], self._level[self._places]
         filtered = amounts - removed
         filtered[LEADING:] += _curvature(filtered, removed[LEADING:], guide[self._places], level)
-        doubtful = float(np.sqrt(1 - _REAL_SHARE)) * restored[:, self._places]
         return Filtered(filtered, *self._errors(bands, level), doubtful)
 
     def _bands(self, measured: AnyArray, guide: AnyArray) -> Iterator[tuple[AnyArray, float]]:
@@ -113,17 +121,17 @@ class WienerFilter:
         current[1:] -= current[1:].sum(axis=1, keepdims=True) / guide.sum() * guide
         yield current, self._independent_values(_BAND_WIDTHS[-1])
 
-    def _standing_out(self, removed: AnyArray, ramp: tuple[float, float]) -> AnyArray:
-        """From 0 to 1, how clearly what was removed about each voxel is more than noise."""
-        xp, near = self._xp, self._near(_SPOT_WIDTH)
-        spots = xp.stack([near.mean(one) for one in removed]) / xp.sqrt(self._level)
-        sample = self._sampled(spots)
+    def _spots(self, removed: AnyArray, width: float) -> tuple[AnyArray, AnyArray]:
+        """The local means of what was removed, and their local power over that of typical ones."""
+        xp, near = self._xp, self._near(width)
+        spots = xp.stack([near.mean(one) for one in removed])
+        scores = spots / xp.sqrt(self._level)
+        sample = self._sampled(scores)
         sample *= outlier_scale(sample)
         values, vectors = np.linalg.eigh(sample @ sample.T / sample.shape[1])
         whitening = vectors.T / np.sqrt(np.maximum(values, 1e-3 * values[-1] + 1e-12))[:, None]
-        spots = like(whitening.astype(np.float32), spots) @ spots
-        power = self._near(_EVIDENCE_WIDTH).mean((spots * spots).mean(axis=0))
-        return xp.clip((power - ramp[0]) / (ramp[1] - ramp[0]), 0, 1)
+        scores = like(whitening.astype(np.float32), scores) @ scores
+        return spots, self._near(_EVIDENCE_WIDTH).mean((scores * scores).mean(axis=0))
 
     def _errors(self, bands: list["_Band"], level: AnyArray) -> tuple[Array, AnyArray]:
         """The posterior covariance at the mean level of noise, and each voxel's error over that."""
@@ -156,7 +164,9 @@ class WienerFilter:
         return float(len(self._places) / np.minimum(lengths, self._inside.shape).prod())
 
     def _near(self, width: float) -> Neighbourhood:
-        return Neighbourhood(self._inside, width * self._correlation)
+        if width not in self._neighbourhoods:
+            self._neighbourhoods[width] = Neighbourhood(self._inside, width * self._correlation)
+        return self._neighbourhoods[width]
 
     def _volumes(self, values: AnyArray) -> AnyArray:
         """Flat volumes that are 0 outside the mask, from values of shape (volumes, voxels)."""
@@ -213,6 +223,11 @@ class _Band:
         return np.asarray(
             self._directions * (signal * noise / (signal + noise)) @ self._directions.T
         )
+
+
+def _ramp(power: AnyArray, ends: tuple[float, float]) -> AnyArray:
+    """0 up to the first of the ends, and 1 from the second."""
+    return library(power).clip((power - ends[0]) / (ends[1] - ends[0]), 0, 1)
 
 
 def _curvature(filtered: AnyArray, removed: AnyArray, guide: AnyArray, level: AnyArray) -> AnyArray:

@@ -52,12 +52,15 @@ def frame_noise(frames: Frames, curves: Array, level: float, typical: float | No
 def noise_level(frames: Frames, mean: Array, spread: Array) -> float:
     """The `level` at which `frame_noise` of a mean curve best matches a measured spread.
 
-    Only the frames with a spread that is not NaN count, each by its duration.
+    Only the frames with a spread that is not NaN count, each by its duration. A scan that ends
+    too early to have a standard frame gives their spread over its mean activity.
     """
     known = np.isfinite(spread)
-    if not mean @ frames.duration > 0:
+    typical = np.average(mean, weights=frames.duration)
+    if not typical > 0:
         return np.nan
-    ratios = spread[known] / frame_noise(frames, mean, 1.0)[known]
+    unit = frame_noise(frames, mean, 1.0)[known] if frames.end[-1] > _STANDARD_TIME else typical
+    ratios = spread[known] / unit
     return float(np.average(ratios, weights=frames.duration[known]))
 
 

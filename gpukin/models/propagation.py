@@ -16,6 +16,9 @@ from gpukin.models.model import Model
 from gpukin.solvers.resampling import Perturbation
 
 _QUANTILE = 1.96  # of the normal distribution: the errors rest on thousands of voxels
+_MOST_DEVIATIONS = 2.0
+"""A normal SD is 1.48 median absolute deviations. One over this many comes from a few wild
+replicates, and would grow without end as more were drawn."""
 _CHUNK_VALUES = 1 << 24
 
 
@@ -48,9 +51,15 @@ def propagate(
             sds, mads, failed[own] = map(to_host, chosen.run(task, items, progress))
             for name, sd, mad in zip(problem.formulas.names, sds, mads, strict=True):
                 if name in names:
-                    error[names.index(name), own], deviation[names.index(name), own] = sd, mad
+                    row = names.index(name)
+                    error[row, own], deviation[row, own] = _without_tails(sd, mad), mad
     spreads = {
         name: model.spread(fit, name, error[row], deviation[row], _QUANTILE)
         for row, name in enumerate(names)
     }
     return Bootstrap(spreads, fit, replicates, failed)
+
+
+def _without_tails(sd: Array, mad: Array) -> Array:
+    """The MAD of a library's discrete results may be 0, and then says nothing."""
+    return np.where(mad > 0, np.minimum(sd, _MOST_DEVIATIONS * mad), sd)

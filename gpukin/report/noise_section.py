@@ -4,7 +4,7 @@ import numpy as np
 
 from gpukin.analysis.filtering import FilteredImage
 from gpukin.analysis.fitting import FitFindings
-from gpukin.analysis.misfit import CUBE, misfit, misfit_map
+from gpukin.analysis.misfit import CUBE, POOR, misfit_map, misfit_of_mean
 from gpukin.core.arrays import Array, spans
 from gpukin.report import curve_plots as figures
 from gpukin.report.page import Picture, Section
@@ -46,13 +46,13 @@ def misfit_section(findings: FitFindings, slicer: Slicer, backend: str) -> Secti
     """A map of misfit, unless the model fits no curve, or too few frames to show one."""
     scan, model = findings.scan, findings.model
     assert scan.voxels
-    (whole,) = misfit(model, scan.mean[None], model.fit(scan.mean[None], "numpy"))
+    whole = misfit_of_mean(model, scan)
     if np.isnan(whole):
         return None
     values = misfit_map(model, scan.voxels, backend)
     text = (
         "Misfit is how far the model lies from the measured curve beyond noise, in percent of the "
-        f"curve. It is {whole:.1f}% for the mean curve. Over about 3% throughout a tissue means "
+        f"curve. It is {whole:.1f}% for the mean curve. Over {POOR}% throughout a tissue means "
         "that the model does not suit it, and its estimates may then be off by several times as "
         "much. Vessels, the scalp and edges that moved seldom fit."
     )

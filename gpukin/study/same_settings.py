@@ -106,7 +106,7 @@ def _differences(chosen: Mapping[str, Mapping[str, Any]]) -> Iterator[tuple[str,
 
 def _comparable(value: Any) -> str:
     """A value as text. A file's name loses the entities that say whose file it is."""
-    if value is None or value is False or value == "none":
+    if value is None or value is False:
         return "not given"
     of_scan = tuple(f"{key}-" for key in OF_ACQUISITION)
     parts = spell_value(value).split("_")

@@ -21,7 +21,7 @@ from tests.files.study import (
     save_table,
 )
 from validation import maps, truth
-from validation.brain_phantoms import TWO_TISSUE
+from validation.brain_phantoms import TWO_TISSUE, Tissue
 
 BRAIN = replace(TWO_TISSUE, voxel_size=(3.0, 3.0, 3.0), part=np.s_[:25, :, 14:34])
 GREY = BRAIN.grey_matter
@@ -79,6 +79,24 @@ def test_other_filters_lower_the_error_and_their_intervals_hold_their_bias(noisy
     result = maps.fit(BRAIN, noisy, "2tcni", bootstrap=20, **options)
     assert maps.Score.of(maps.outcome(result)[GREY], BRAIN.clean()[1][GREY]).error < 0.15
     assert covered(result) > 0.9
+
+
+def test_intervals_do_not_widen_with_more_replicates():
+    part = replace(
+        BRAIN, noise=0.3, grey=Tissue(0.3, 0.15, 0.02, 0.05), part=np.s_[8:20, 20:40, 20:28]
+    )
+    few, many = (
+        np.nanmedian(maps.outcome(maps.fit(part, part.scan(), "2tc", bootstrap=count), "se"))
+        for count in (20, 200)
+    )
+    assert many < 1.5 * few
+
+
+def test_a_region_in_which_few_voxels_count_has_no_mean(noisy):
+    labels = nib.Nifti1Image(np.uint8(GREY), AFFINE)
+    table = maps.fit(BRAIN, noisy, "2tc", denoise="none", labels=labels).table()
+    assert 0 < table["VT_voxelcount"][0] < 0.8 * GREY.sum()
+    assert np.isnan(table["VT_voxelmean"][0])
 
 
 def test_a_noise_free_image_is_left_as_it_is():
