@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import product
 from typing import Self
 
 import numpy as np
@@ -71,14 +70,9 @@ class Mirror:
 
 def mirror_axis(shape: Sequence[int], affine: Array) -> int:
     """Find the axis whose reversal swaps left and right, on a grid symmetric about x = 0."""
-    axis = int(np.argmax(np.abs(affine[0, :3])))
-    corners = np.array(list(product(*((0, size - 1) for size in shape))))
-    reversed_ = corners.copy()
-    reversed_[:, axis] = shape[axis] - 1 - corners[:, axis]
-    here = corners @ affine[:3, :3].T + affine[:3, 3]
-    there = reversed_ @ affine[:3, :3].T + affine[:3, 3]
-    off = np.abs(here * [-1, 1, 1] - there).max()
-    if off > _TOLERANCE * abs(affine[0, axis]):
+    mirror = Mirror.of(shape, affine)
+    axis = mirror.axis
+    if off := abs((mirror.total - (shape[axis] - 1)) * affine[0, axis]):
         raise InputError(
             f"the grid is {off:.3g} mm from symmetric about x = 0, so left and right cannot be "
             "swapped. Resample the images onto a symmetric grid."

@@ -83,7 +83,11 @@ def test_other_filters_lower_the_error_and_their_intervals_hold_their_bias(noisy
 
 def test_intervals_do_not_widen_with_more_replicates():
     part = replace(
-        BRAIN, noise=0.3, grey=Tissue(0.3, 0.15, 0.02, 0.05), part=np.s_[8:20, 20:40, 20:28]
+        BRAIN,
+        noise=0.3,
+        lesion_sizes=(),
+        grey=Tissue(0.3, 0.15, 0.02, 0.05),
+        part=np.s_[8:20, 20:40, 20:28],
     )
     few, many = (
         np.nanmedian(maps.outcome(maps.fit(part, part.scan(), "2tc", bootstrap=count), "se"))
