@@ -6,6 +6,7 @@ import numpy as np
 
 from gpukin.analysis.estimation import Computation, Estimates, estimate
 from gpukin.analysis.filtering import FilteredImage, denoise_scan
+from gpukin.core.arrays import Array, spans
 from gpukin.core.bootstrap import Bootstrap, Spread
 from gpukin.core.estimates import Fit
 from gpukin.core.progress import Stage
@@ -16,6 +17,9 @@ from gpukin.models.registry import CATEGORIES
 from gpukin.scan.contents import Scan
 
 _LARGEST_ERROR = 0.2  # of a denoised curve: with more, its outcome may be off by a factor of two
+_STEP = 3  # curves whose variances are nearest to the same power of this are judged together
+_NO_FLOOR, _TINY = -128, 1e-36  # the power for a curve that was not denoised; the least variance
+_CHUNK_VALUES = 1 << 24
 
 
 def estimate_voxels(
@@ -42,14 +46,33 @@ def fit_filtered(
     denoised = filtered.measured_noise
     if not denoised:
         return model.fit(filtered.curves, backend, progress)
-    fitted = (model.weights > 0) & np.isfinite(denoised.noise)
-    noise = np.sum((model.weights * denoised.noise**2)[fitted]) / max(fitted.sum(), 1)
-    variance = float(noise * np.mean([part.remaining for part in denoised.errors]))
-    fit = model.fit(filtered.curves, backend, progress, least_variance=variance)
+    powers = np.full(len(filtered.curves), _NO_FLOOR, np.int8)
+    for part in denoised.errors:
+        variance = (model.weights * part.variance)[model.weights > 0].mean() * part.scale**2
+        powers[part.curves] = np.round(np.log(np.maximum(variance, _TINY)) / np.log(_STEP))
+    fit = None
+    for power in np.unique(powers):
+        alike, floor = np.flatnonzero(powers == power), _STEP ** float(power) * (power > _NO_FLOOR)
+        for span in spans(len(alike), _CHUNK_VALUES // len(model.frames)):
+            curves = filtered.curves.T.take(alike[span], axis=1).T
+            own = model.fit(curves, backend, progress, least_variance=floor)
+            backend, fit = own.backend, fit or _blank(own, len(powers))
+            for whole, values in zip(_arrays(fit), _arrays(own), strict=True):
+                whole[alike[span]] = values
+    assert fit
     for part in denoised.errors:
         faint = part.curves[part.relative > _LARGEST_ERROR]
         fit.status[faint[fit.status[faint] == Status.OK]] = Status.ILL_CONDITIONED
     return fit
+
+
+def _blank(like: Fit, count: int) -> Fit:
+    """A fit with the same results, and room for so many curves."""
+    return like.select(np.zeros(count, np.intp))
+
+
+def _arrays(fit: Fit) -> list[Array]:
+    return [*fit.estimates.values(), fit.status, *fit.marks]
 
 
 def _bootstrap(

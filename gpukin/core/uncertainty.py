@@ -18,8 +18,8 @@ class CurveErrors:
 
     curves: Array
     """The number of each of these curves among all of the scan's."""
-    remaining: float
-    """The variance of a typical error, as a share of that of the noise before denoising."""
+    variance: Array
+    """(frames,): the variance of independent noise that is about as harmful as the shared error."""
     shared: Array
     """(frames, directions)"""
     scale: Array

@@ -239,9 +239,11 @@ def _errors(tile: Tile, frames: int, components: Components, filtered: Filtered)
     error = np.sqrt(
         scale**2 * float(values.sum()) + np.square(doubtful, dtype=np.float32).sum(axis=0)
     )
+    variance = np.zeros(frames)
+    variance[components.frames] = components.noise**2 * np.exp(np.mean(np.log(values)))
     return CurveErrors(
         curves=tile.columns[tile.own],
-        remaining=float(np.exp(np.mean(np.log(values)))),
+        variance=variance,
         shared=shapes @ (vectors * np.sqrt(values)),
         scale=scale,
         shapes=shapes,
