@@ -121,11 +121,27 @@ class Scan:
 
     @cached_property
     def tissue(self) -> Array:
-        """Whether each unmerged curve describes the scan: it has values, and is of no hot organ."""
+        """Whether each unmerged curve describes the scan: it has values, and is of no hot organ.
+
+        Nor is it the blood that gives the input, unless nothing else is left.
+        """
         reference = self.reference.values if self.reference else None
         if self.voxels:
-            return self.voxels.tissue(self.frames, reference)
-        return ordinary_tissue(self.frames, self._unmerged_curves, reference)[0]
+            tissue = self.voxels.tissue(self.frames, reference)
+        else:
+            tissue = ordinary_tissue(self.frames, self._unmerged_curves, reference)[0]
+        apart = tissue & ~self._is_blood_pool()
+        return apart if apart.any() else tissue
+
+    def _is_blood_pool(self) -> Array:
+        """Whether each unmerged curve is part of the region of `--blood-from`."""
+        region = self.options.blood_from and self.merges.resolved(self.options.blood_from)
+        is_pool = np.zeros(len(self.curves), bool)
+        if self.voxels and isinstance(region, ByName | ByMask):
+            is_pool = self.voxels.mask_of(region)[self.voxels.mask]
+        elif self.regions and isinstance(region, ByName):
+            is_pool[ColumnAverager(self.regions, self.path, None).rows(region)] = True
+        return is_pool[: len(self._unmerged_curves)]
 
     @cached_property
     def mean(self) -> Array:
@@ -186,7 +202,7 @@ class Scan:
             if source := getattr(self.options, role):
                 names[role] = source.name
         if self.blood:
-            names["blood"] = ", ".join(path.name for path in self.options.blood)
+            names |= self.options.input_names
         return names
 
     @property
@@ -278,8 +294,10 @@ class Scan:
         return scan
 
     def _named(self, role: str, region: Region | None) -> NamedCurve | None:
-        if region is None:
-            return None
+        return None if region is None else self.named_curve(role, region)
+
+    def named_curve(self, role: str, region: Region) -> NamedCurve:
+        """The mean curve of a region. `role` is the option that gave it."""
         region = self.merges.resolved(region)
         with blame(role):
             if isinstance(region, ByName) and self.regions and not self.voxels:
