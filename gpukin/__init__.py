@@ -13,7 +13,8 @@ from gpukin.core.lazy import on_first_use
 from gpukin.core.status import Status
 from gpukin.core.version import __version__
 from gpukin.models.best_model import ModelChoice
-from gpukin.models.compartments import OneTissue, OneTissueLibrary, TwoTissue, TwoTissueLibrary
+from gpukin.models.compartments import OneTissue, TwoTissue
+from gpukin.models.library_models import OneTissueLibrary, TwoTissueLibrary
 from gpukin.models.logan import LEGA, MA1, Logan, LoganRef
 from gpukin.models.mean_curves import counts_weights, high_binding_curve
 from gpukin.models.mrtm import MRTM, MRTM2

@@ -102,5 +102,6 @@ DEVICE void descend(const Box& box, Evaluate evaluate, Point& point, int steps, 
         last = !(promise > TOLERANCE * rounding(point.rss));
         active = active & !(promise < enough * point.rss);
     }
-    point.unconverged = select(active, splat(1.f), splat(0.f));
+    const mask unsettled = dot(step, point.negative_gradient) > SETTLED * point.rss + rounding(point.rss);
+    point.unconverged = select(active & unsettled, splat(1.f), splat(0.f));
 }

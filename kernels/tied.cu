@@ -203,6 +203,9 @@ DEVICE Solution solve(const Design& design, const Design& gathered, real (&curve
         solution.coefficient[1 + 2 * k] = multiple_of(unit, point.amplitude) * per_share * share;
         solution.coefficient[2 + 2 * k] = columns.terms.rate[k].value;
     }
+    // The given ratio is the least area that the sum can have. With no k3, the curve's may be far less.
+    const bool returns = RATES == 3 || design.given_k4 > 0.f;
+    if (!AMPLITUDES && returns) flag(solution, point.position[1] <= design.box.low[1], AT_BOUND);
     if constexpr (LINEARISE) linearise(design, unit, point, columns, per_share, solution);
     return solution;
 }

@@ -107,6 +107,7 @@ KERNELS = list(tasks(truth.FRAMES))
 ONE_OF_EACH_SOLVER = [
     *("residual", "means", "scaling", "competition", "noise", "patlak", "logan", "lega", "srtm"),
     *("lp-ntpet", "2tcni", "2tc", "basis-pursuit", "bootstrap mrtm2 late"),
+    *("2tc vb delay", "2tc vb k4"),
 ]
 """Between them, these use every file of kernels/."""
 
@@ -139,5 +140,5 @@ def assert_fits_agree(fit, twin, frames=33):
         assert np.mean(fit.undetermined[name] == twin.undetermined[name]) >= 0.99
         if name == "AIC":  # a logarithm: this is the rule for the residual sum itself
             assert np.mean(np.abs(fit[name] - twin[name])[ok] < 1e-3 * frames) >= 0.99
-        else:
-            assert_close(fit[name][ok], twin[name][ok])
+        else:  # a delay may be 0, so it is compared to 5 ms as well
+            assert_close(fit[name][ok], twin[name][ok], floor=0.005 * (name == "delay"))

@@ -9,6 +9,8 @@ VARIANTS = {
     "2tc vb": {"vb": "fit"},
     "2tc irreversible": {"irreversible": True},
     "2tc irreversible vb": {"irreversible": True, "vb": "fit"},
+    "2tc vb delay": {"vb": "fit", "delay": "each"},
+    "2tc vb k4": {"vb": "fit", "k4": 0.045},
     "mrtm2 late": {"tstar": 10},
 }
 SINGLE = [name for name, kind in MODELS.items() if kind is not ModelChoice]

@@ -42,7 +42,7 @@ def summarise_fit(findings: FitFindings) -> dict[str, Any]:
         _FLAGGED: 100 * float(np.mean(found.fit.status != Status.OK)),
     }
     for key, setting in findings.settings.items():
-        if key in _SETTINGS and setting.value != "fit":
+        if key in _SETTINGS and not isinstance(setting.value, str):
             figures[key] = setting.value
     return {
         "Model": findings.model.label,

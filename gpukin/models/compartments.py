@@ -1,15 +1,15 @@
-"""One- and two-tissue compartment models, with their rates refined or taken from a library."""
+"""One- and two-tissue compartment models, as a nonlinear fit would find them."""
 
 from collections.abc import Mapping
 from functools import cached_property
 from numbers import Real
-from typing import Any, ClassVar, Literal, Self, TypeAlias
+from typing import Any, Literal, Self, TypeAlias
 
 import numpy as np
 
-from gpukin.core.arrays import AnyArray, Array, like, to_host
+from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
-from gpukin.core.estimates import Fit
+from gpukin.core.record import Recorded
 from gpukin.core.status import Status
 from gpukin.forward.weights import per_frame
 from gpukin.models.arterial import (
@@ -24,7 +24,6 @@ from gpukin.solvers.delayed import Delayed
 from gpukin.solvers.descent import Descent
 from gpukin.solvers.family import Family, Rates
 from gpukin.solvers.library import Library
-from gpukin.solvers.pair import MAX_POINTS, Pair
 from gpukin.solvers.sheet import Sheet
 from gpukin.solvers.sheet_solver import SheetSolver
 from gpukin.solvers.solver import Solver
@@ -36,8 +35,8 @@ SLOWEST, FASTEST = 1e-4, 3.0
 _VND_RANGE = (1e-3, 1e3)  # mL/cm^3, far beyond any tracer's on both sides
 _EDGE_DECIMALS = 10  # of a minute: delayed frames' edges that differ by rounding are computed once
 
-_ONE = {"VT": "K1 / k2", "K1": "phi", "k2": "k2"}
-_TWO = {
+OF_ONE_TISSUE = {"VT": "K1 / k2", "K1": "phi", "k2": "k2"}
+OF_TWO_TISSUES = {
     "VT": "phi1 / _theta1 + phi2 / _theta2",
     "K1": "phi1 + phi2",
     "k2": "(phi1 * _theta1 + phi2 * _theta2) / K1",
@@ -54,8 +53,8 @@ _TRAPPED = {
     "k2": "_theta2 * phi2 / K1",
     "k3": "_theta2 * Ki / K1",
 }
-_ONE_TERM = [("phi", "k2")]
-_TWO_TERMS = [("phi1", "_theta1"), ("phi2", "_theta2")]
+ONE_TERM = [("phi", "k2")]
+TWO_TERMS = [("phi1", "_theta1"), ("phi2", "_theta2")]
 
 
 class CompartmentModel(ArterialModel):
@@ -149,7 +148,7 @@ class OneTissue(CompartmentModel):
     fits_delay = True
 
     def design(self) -> Design:
-        return self.design_of(self.search(SLOWEST, 1), _ONE_TERM, _ONE)
+        return self.design_of(self.search(SLOWEST, 1), ONE_TERM, OF_ONE_TISSUE)
 
 
 def _checked_k4(k4: float | None) -> float | None:
@@ -229,8 +228,12 @@ class TwoTissue(CompartmentModel):
             arguments = {"vnd": self._ratio} | arguments
         return super().changed(**arguments)
 
+    def resolved_settings(self) -> dict[str, Recorded]:
+        named = {"vnd": Recorded("reference")} if self._arguments["vnd"] == "reference" else {}
+        return named | super().resolved_settings()
+
     def design(self) -> Design:
-        results = _TRAPPED if self.irreversible else _TWO | _BINDING
+        results = _TRAPPED if self.irreversible else OF_TWO_TISSUES | _BINDING
         k4 = 0 if self.irreversible else self.k4
         if self.k4 is not None:
             results = {name: formula for name, formula in results.items() if name != "k4"}
@@ -238,7 +241,7 @@ class TwoTissue(CompartmentModel):
             solver = self.search(0 if self.irreversible else SLOWEST, 2, self.irreversible)
         else:  # theta reaches k2 + k3 + k4
             solver = Tied(self.sheet(0, 3 * FASTEST), (SLOWEST, FASTEST), k4, self._ratio)
-        return self.design_of(solver, _TWO_TERMS, results)
+        return self.design_of(solver, TWO_TERMS, results)
 
     def _read_input(self) -> None:
         super()._read_input()
@@ -277,98 +280,3 @@ class TwoTissue(CompartmentModel):
             )
         label = min(determined, key=lambda one: float(fits[one]["AIC"]))
         return ReferenceVolume(float(fits[label]["VT"]), Status.OK, label)
-
-
-def _checked_rates(rates: AnyArray) -> Array | None:
-    if rates is None:
-        return None
-    values = np.unique(to_host(rates).astype(float))
-    if not (2 <= len(values) <= MAX_POINTS and 0 < values[0] < values[-1] <= 60):
-        raise InputError(f"rates must be 2 to {MAX_POINTS} values over 0 and up to 60 per min.")
-    return values
-
-
-class LibraryModel(CompartmentModel):
-    """A compartment model whose rates theta come from a fixed library."""
-
-    library_size: ClassVar[int] = 35
-    rates: AnyArray = setting(
-        "The library's rates, per minute. Default: log-spaced from 0.5 / (scan length) to 3.",
-        default=None,
-        unit="1/min",
-        check=_checked_rates,
-        kind=list[float],
-        metavar="A,B",
-    )
-
-    def _read_input(self) -> None:
-        super()._read_input()
-        if self.rates is None:
-            self.rates = np.geomspace(0.5 / max(self.frames.end[-1], 1), FASTEST, self.library_size)
-
-
-class OneTissueLibrary(LibraryModel):
-    """The non-iterative one-tissue model: the best single function of a library.
-
-    It gives VT in mL/cm^3, K1 in mL/cm^3/min, and k2 per minute.
-
-    Parameters
-    ----------
-    frames, blood, weights, vb, reference, free_fraction
-        See `ArterialModel`.
-    rates : array, optional
-        Up to 48 values of k2, per minute. By default there are 35, log-spaced from
-        0.5 / (scan length) to 3.
-
-    References
-    ----------
-    Ogden et al. 2007, J Cereb Blood Flow Metab 27:205.
-    """
-
-    label = "1TCNI"
-    equation = OneTissue.equation
-
-    def design(self) -> Design:
-        family = self.family(self.rates[0], self.rates[-1])
-        return self.design_of(Library(family, nonnegative=True, grid=self.rates), _ONE_TERM, _ONE)
-
-    def standard_error(self, fit: Fit, name: str, resampled: AnyArray) -> AnyArray:
-        """It includes the error of rounding k2 to the library, which replicates may all share."""
-        columns = np.sqrt(self.weights)[:, None] * self.convolved(self.rates)
-        step = np.gradient(np.log(self.rates))
-        # A faster function is smaller, and K1 makes up for that. VT is K1 / k2.
-        in_k1 = -np.gradient(np.log(np.linalg.norm(columns, axis=0)))
-        moved = {"k2": step, "K1": in_k1}.get(name, step - in_k1)
-        share = like(np.interp(to_host(fit["k2"]), self.rates, moved), resampled)
-        scale = fit[name]
-        if name.startswith("BP") and self.vnd:
-            scale = fit["VT"] / {"BPP": 1, "BPND": self.vnd, "BPF": self.free_fraction}[name]
-        variance = resampled**2 + (share * scale) ** 2 / 12  # that of a uniform error
-        return (variance**0.5).astype(resampled.dtype)
-
-
-class TwoTissueLibrary(LibraryModel):
-    """The non-iterative two-tissue model: the best non-negative pair of functions of a library.
-
-    It gives VT in mL/cm^3, K1 in mL/cm^3/min, and k2 to k4 per minute.
-
-    Parameters
-    ----------
-    frames, blood, weights, vb, reference, free_fraction
-        See `ArterialModel`.
-    rates : array, optional
-        Up to 48 values of theta, per minute. By default there are 35, log-spaced from
-        0.5 / (scan length) to 3.
-
-    References
-    ----------
-    Ogden et al. 2007, J Cereb Blood Flow Metab 27:205.
-    """
-
-    label = "2TCNI"
-    default_denoise = "adaptive"
-    equation = TwoTissue.equation
-
-    def design(self) -> Design:
-        family = self.family(self.rates[0], self.rates[-1])
-        return self.design_of(Pair(family, self.rates), _TWO_TERMS, _TWO)

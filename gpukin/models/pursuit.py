@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpukin.core.errors import InputError
-from gpukin.models.compartments import LibraryModel
+from gpukin.models.library_models import LibraryModel
 from gpukin.models.model import Design, setting
 from gpukin.solvers.sparse import Sparse
 

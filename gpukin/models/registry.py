@@ -4,7 +4,8 @@ from typing import Any
 
 from gpukin.core.errors import InputError, suggest
 from gpukin.models.best_model import CHOICES, ModelChoice
-from gpukin.models.compartments import OneTissue, OneTissueLibrary, TwoTissue, TwoTissueLibrary
+from gpukin.models.compartments import OneTissue, TwoTissue
+from gpukin.models.library_models import OneTissueLibrary, TwoTissueLibrary
 from gpukin.models.logan import LEGA, MA1, Logan, LoganRef
 from gpukin.models.model import Model
 from gpukin.models.mrtm import MRTM, MRTM2

@@ -22,7 +22,8 @@ _GROWTH = 3.0  # of the radius, after a step that is accepted
 _SHRINKAGE = 0.4  # the radius as a share of a step that is rejected
 _FAST_FALL = 0.8  # a step that leaves more than this share of the rss is a slow one
 _LEAST_CURVATURE = 0.2  # the share of its curvature that one update leaves to any direction
-_TOLERANCE = 0.02  # the kernel's last step promises less than this many times its rounding
+_TOLERANCE = 0.002  # the kernel's last step promises less than this many times its rounding
+_SETTLED = 1e-6  # a search out of steps has converged if the next promises under this share
 
 SWITCHES = {
     "ITERATIONS": ITERATIONS,
@@ -33,6 +34,7 @@ SWITCHES = {
     "FAST_FALL": _FAST_FALL,
     "LEAST_CURVATURE": _LEAST_CURVATURE,
     "TOLERANCE": _TOLERANCE,
+    "SETTLED": _SETTLED,
 }
 """The kernel's constants."""
 
@@ -84,7 +86,9 @@ class Box:
             grown = np.minimum(_GROWTH * trust_radius[active], _LARGEST_RADIUS)
             shrunk = _SHRINKAGE * np.minimum(np.linalg.norm(step, axis=1), trust_radius[active])
             trust_radius[active] = np.where(better, grown, shrunk + TINY)
-        point.unconverged[active] = True
+        step = self._damped_step(point, active, trust_radius[active])
+        promise = np.vecdot(step, point.negative_gradient[active])
+        point.unconverged[active] = promise > _SETTLED * point.rss[active]
         return point
 
     def _damped_step(self, point: Point, index: Array, trust_radius: Array) -> Array:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from gpukin.core.arrays import Array
+from gpukin.core.status import Status
 from gpukin.solvers.delay_grid import DelayGrid
 from gpukin.solvers.projection import Point
 from gpukin.solvers.secant import Box
@@ -89,6 +90,8 @@ class Tied(SheetSolver):
         multiple = self._multiple(unit, point.amplitude)
         solution.coefficient[1:-1:2] = multiple * per_share * np.maximum(columns.share[..., 0].T, 0)
         solution.coefficient[2:-1:2] = columns.rate[..., 0].T
+        if not self._linear and self._k4 != 0:  # the kernel says why
+            solution.flag(point.position[:, 1] <= self.box.low[1], Status.AT_BOUND)
         solution.linearise = partial(self._linearise, unit, point, columns, per_share)
         return solution
 

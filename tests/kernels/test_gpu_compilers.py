@@ -21,7 +21,9 @@ def task_of(name, count):
 def test_an_ordinary_scan_stays_in_registers(name, architecture):
     used = usage(task_of(name, 33), architecture)
     assert used.multiply_adds > 0
-    if name != "basis-pursuit":  # its active columns alone outnumber the registers
+    if name in ("2tc vb delay", "2tc vb k4"):  # each voxel has columns of its own
+        assert used.stack_bytes < 6000, used
+    elif name != "basis-pursuit":  # its active columns alone outnumber the registers
         assert (used.spilled_bytes, used.stack_bytes) == (0, 0), used
     if name in LEAN:
         assert 33 <= used.global_loads < MOST_LOADS
@@ -51,8 +53,9 @@ def test_nvcc_accepts_the_source(name, tmp_path):
     from cuda.pathfinder import find_nvidia_binary_utility
 
     source, ptx = tmp_path / "kernel.cu", tmp_path / "kernel.ptx"
-    kernel = task_of(name, 14).kernel
+    task = task_of(name, 14)
+    kernel, by_value = task.kernel, int(tables_fit(task, 32_764))
     source.write_text(kernel.source)
-    options = ["-std=c++17", "-arch=sm_90", "-DBY_VALUE=1", "--ptx", "-o", ptx]
+    options = ["-std=c++17", "-arch=sm_90", f"-DBY_VALUE={by_value}", "--ptx", "-o", ptx]
     subprocess.run([find_nvidia_binary_utility("nvcc"), *options, source], check=True)
     assert f".entry {kernel.name}(" in ptx.read_text()
