@@ -2,7 +2,8 @@
 // Preceded by a solver (Design, solve, fitted) and by the generated `formulas`.
 //
 // With KNOWN_ERRORS, each curve is followed by the sizes of its ERROR_PARTS. They take the place of
-// its residuals, and the replicates lie about the curve itself.
+// its residuals, and the replicates lie about the curve itself. With OWN_LEVERAGE, the solver also
+// defines `leverage_of`, and `standardise` holds no leverage.
 
 struct alignas(16) Shared {
     float offset[FRAMES];       // a known part of every curve
@@ -55,6 +56,32 @@ DEVICE real median(Value value, int length, real count, real low, real high, flo
     }
     return middle;
 }
+
+#if OWN_LEVERAGE
+// A fit takes the share `leverage` of a frame's variance out of its residual, and may take all of it.
+// So that share is put back from the residuals of the frames nearby, and mostly from the later ones:
+// those before the input arrives hold next to no noise.
+template <class Residual>
+DEVICE void restore(const Shared& shared, const real (&leverage)[FRAMES], Residual residual) {
+    real squares[FRAMES], freedom[FRAMES], sums[2] = {};
+    const auto add = [&](int f) {
+        sums[0] = NEARBY * sums[0] + residual(f) * residual(f);
+        sums[1] = NEARBY * sums[1] + (shared.standardise[f] == 0.f ? 0.f : 1.f) * (1.f - leverage[f]);
+    };
+    UNROLL_BY(1) for (int f = 0; f < FRAMES; ++f) {
+        squares[f] = EARLIER * sums[0];
+        freedom[f] = EARLIER * sums[1];
+        add(f);
+    }
+    sums[0] = sums[1] = splat(0.f);
+    UNROLL_BY(1) for (int f = FRAMES - 1; f >= 0; --f) {
+        add(f);
+        const real variance = (squares[f] + sums[0]) / larger(freedom[f] + sums[1], splat(LEAST_FREEDOM));
+        const real size = square_root(residual(f) * residual(f) + leverage[f] * variance);
+        residual(f) = select(residual(f) < 0.f, -size, size);
+    }
+}
+#endif
 
 // Round 0 fits the curve itself, and each later round fits one replicate. A launch does the rounds
 // from `first_round` up to `end_round`, and the one that does the last also gives the spreads.
@@ -116,6 +143,12 @@ KERNEL bootstrap(index_t count, index_t first_round, index_t end_round,
                     mean += tables.centring[f] * residual(f);
                     model(f) = curve[f];
                 }
+#if OWN_LEVERAGE
+                leverage_of(*aligned(gathered), solution, curve);
+                restore(tables, curve, residual);
+                mean = splat(0.f);
+                UNROLL_BY(1) for (int f = 0; f < FRAMES; ++f) mean += tables.centring[f] * residual(f);
+#endif
                 UNROLL_BY(1) for (int f = 0; f < FRAMES; ++f) residual(f) -= mean;
                 continue;
             }

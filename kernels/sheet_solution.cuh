@@ -17,24 +17,74 @@ DEVICE Solution begin_solution(const Sheet& sheet, const Box& box, const Unit& c
     return solution;
 }
 
+DEVICE real delay_position(const Sheet& sheet, const Solution& solution) {
+    return (solution.coefficient[DELAY] - sheet.middle_delay) / sheet.delay_unit;
+}
+
+// That of the stored fixed column.
+DEVICE real fixed_amplitude(const Sheet& sheet, const Solution& solution) {
+    return (FIXED ? solution.coefficient[0] : splat(sheet.known)) / sheet.fixed_scale;
+}
+
+// Looks up the member whose amplitude is coefficient `k`, and gives its amplitude as it is stored.
+DEVICE real stored_member(const Sheet& sheet, const Solution& solution, int k, Vector (&member)[3]) {
+    const real rate = solution.coefficient[k + 1];
+    const real position = (logarithm(rate + sheet.shift) - sheet.centre) / sheet.radius;
+    member_at(sheet, position, delay_position(sheet, solution), member);
+    return solution.coefficient[k] / scale_at(sheet, rate);
+}
+
+// A vector's weighted value in one frame.
+DEVICE real in_frame(const Sheet& sheet, const Vector& vector, int f) {
+    real sum = splat(0.f);
+    FOR_EACH_COORDINATE(j) sum += sheet.basis[f][j] * vector[j];
+    return sum;
+}
+
 template <class OnSheet>
 DEVICE void fitted(const OnSheet& design, const Solution& solution, real (&curve)[FRAMES]) {
     const Sheet& sheet = design.sheet;
-    const real delay = (solution.coefficient[DELAY] - sheet.middle_delay) / sheet.delay_unit;
-    const real share = FIXED ? solution.coefficient[0] : splat(sheet.known);
     Vector z, fixed[2], member[3];
-    column_at(sheet.fixed_knots, delay, fixed);
-    FOR_EACH_COORDINATE(j) z[j] = share / sheet.fixed_scale * fixed[VALUE][j];
-    UNROLL for (int k = 1; k < DELAY; k += 2) {
-        const real rate = solution.coefficient[k + 1];
-        const real amplitude = solution.coefficient[k] / scale_at(sheet, rate);
-        member_at(sheet, (logarithm(rate + sheet.shift) - sheet.centre) / sheet.radius, delay, member);
+    column_at(sheet.fixed_knots, delay_position(sheet, solution), fixed);
+    FOR_EACH_COORDINATE(j) z[j] = fixed_amplitude(sheet, solution) * fixed[VALUE][j];
+    UNROLL_BY(1) for (int k = 1; k < DELAY; k += 2) {
+        const real amplitude = stored_member(sheet, solution, k, member);
         FOR_EACH_COORDINATE(j) z[j] += amplitude * member[VALUE][j];
     }
-    UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
-        real sum = splat(0.f);
-        FOR_EACH_COORDINATE(j) sum += sheet.basis[f][j] * z[j];
-        curve[f] = sum / sheet.root_weight[f];
+    UNROLL_BY(1) for (int f = 0; f < FRAMES; ++f) curve[f] = in_frame(sheet, z, f) / sheet.root_weight[f];
+}
+
+// The diagonal of the hat matrix of one curve's fit. The frames that the delay and the fixed column
+// follow most closely are those in which the input arrives, and so differ from curve to curve.
+template <class OnSheet>
+DEVICE void leverage_of(const OnSheet& design, const Solution& solution, real (&leverage)[FRAMES]) {
+    const Sheet& sheet = design.sheet;
+    const real delay = delay_position(sheet, solution);
+    Vector columns[COEFFICIENTS], fixed[2], member[3];
+    column_at(sheet.fixed_knots, delay, fixed);
+    FOR_EACH_COORDINATE(j) {
+        columns[0][j] = FIXED ? fixed[VALUE][j] : splat(0.f);
+        columns[DELAY][j] = fixed_amplitude(sheet, solution) * fixed[BY_DELAY][j];
+    }
+    UNROLL_BY(1) for (int k = 1; k < DELAY; k += 2) {
+        const real amplitude = stored_member(sheet, solution, k, member);
+        const mask searched = (amplitude > 0.f) & (solution.coefficient[k + 1] > 0.f);
+        FOR_EACH_COORDINATE(j) {
+            columns[k][j] = member[VALUE][j];
+            columns[k + 1][j] = select(searched, member[BY_RATE][j], splat(0.f));
+            columns[DELAY][j] += amplitude * member[BY_DELAY][j];
+        }
+    }
+    real inverse_square[COEFFICIENTS];
+    UNROLL_BY(1) for (int f = 0; f < FRAMES; ++f) leverage[f] = splat(0.f);
+    UNROLL_BY(1) for (int k = 0; k < COEFFICIENTS; ++k) {
+        const real least = MIN_SINE_SQUARED * inner(columns[k], columns[k]) + TINY;
+        UNROLL_BY(1) for (int i = 0; i < k; ++i) remove_along(columns[k], columns[i], inverse_square[i]);
+        inverse_square[k] = 1.f / (inner(columns[k], columns[k]) + least);
+        UNROLL_BY(1) for (int f = 0; f < FRAMES; ++f) {
+            const real value = in_frame(sheet, columns[k], f);
+            leverage[f] += value * inverse_square[k] * value;
+        }
     }
 }
 

@@ -73,7 +73,7 @@ class OneTissueLibrary(LibraryModel):
 
     def design(self) -> Design:
         family = self.family(self.rates[0], self.rates[-1])
-        return self.design_of(
+        return self.design_of(Library(family, nonnegative=True, grid=self.rates), ONE_TERM, OF_ONE_TISSUE)
             Library(family, nonnegative=True, grid=self.rates), ONE_TERM, OF_ONE_TISSUE
         )
 

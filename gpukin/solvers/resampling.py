@@ -14,6 +14,10 @@ from gpukin.engine.structs import pack
 from gpukin.engine.task import Output, Task
 from gpukin.solvers.problem import Problem
 
+# For `_restored`: the weight of each frame beside that of the next nearer one, the further weight of
+# an earlier frame, and the fewest degrees of freedom that their residuals are taken to have.
+_NEARBY, _EARLIER, _LEAST_FREEDOM = 0.8, 0.25, 0.01
+
 
 class Refitting(ABC):
     """Fits replicates of each curve, and reduces them to their spread.
@@ -46,7 +50,14 @@ class Refitting(ABC):
             "centring": self._centring,
             "replicates": self._replicates,
         }
-        switches = {"KNOWN_ERRORS": self._known_errors, "ERROR_PARTS": self._factor.shape[1]}
+        switches: dict[str, float] = {
+            "KNOWN_ERRORS": self._known_errors,
+            "ERROR_PARTS": self._factor.shape[1],
+            "OWN_LEVERAGE": problem.solver.leverage is not None and not self._known_errors,
+            "NEARBY": _NEARBY,
+            "EARLIER": _EARLIER,
+            "LEAST_FREEDOM": _LEAST_FREEDOM,
+        }
         kernel, shared = problem.assemble(kernel_text("bootstrap.cu"), tables, switches)
         draws = {"factor": self._factor, "source": self._source}
         shared.append(
@@ -86,7 +97,7 @@ class Resampling(Refitting):
 
     `wild` flips each residual's sign in place. Otherwise residuals are standardised by the
     weights, centred, drawn with replacement and rescaled. Either way they are first corrected
-    for `leverage`.
+    for `leverage`, or for each curve's own if the solver gives that.
     """
 
     _known_errors = False
@@ -97,7 +108,7 @@ class Resampling(Refitting):
         super().__init__(problem, replicates)
         root = np.sqrt(problem.solver.weights)
         used = root > 0
-        self._standardise = root / np.sqrt(1 - leverage)
+        self._standardise = root if problem.solver.leverage else root / np.sqrt(1 - leverage)
         unweight = np.divide(1, root, out=np.zeros_like(root), where=used)
         uniform = np.random.Generator(np.random.Philox(seed)).random((replicates, len(root)))
         # In each replicate, frame f gets factor[f] times the residual of frame source[f].
@@ -114,9 +125,12 @@ class Resampling(Refitting):
     def replicate(self, items: Array) -> Array:
         solver = self._problem.solver
         curves = items - self._problem.offset[:, None]
-        fitted = solver.curves(solver.solve(curves).coefficient)
+        coefficients = solver.solve(curves).coefficient
+        fitted = solver.curves(coefficients)
         fitted = np.where(self._standardise[:, None] > 0, fitted, curves)
         residuals = self._standardise[:, None] * (curves - fitted)
+        if solver.leverage:
+            residuals = _restored(residuals, solver.leverage(coefficients), self._standardise > 0)
         residuals -= self._centring @ residuals
         factors = self._factor[:, 0].T[..., None]
         return np.asarray(fitted[:, None] + factors * residuals[self._source.T])
@@ -139,3 +153,11 @@ class Perturbation(Refitting):
         curves, sizes = np.split(items, [len(self._problem.offset)])
         errors = np.einsum("rtf,tn->frn", self._factor, sizes)
         return np.asarray((curves - self._problem.offset[:, None])[:, None] + errors)
+
+
+def _restored(residuals: Array, leverage: Array, used: Array) -> Array:
+    """The kernel's `restore`: residuals with the variance that their fit took out of them."""
+    later_by = np.arange(len(used)) - np.arange(len(used))[:, None]
+    near = used * np.where(later_by < 0, _EARLIER / _NEARBY, 1) * _NEARBY ** np.abs(later_by)
+    variance = near @ residuals**2 / np.maximum(near @ (1 - leverage), _LEAST_FREEDOM)
+    return np.asarray(np.copysign(np.sqrt(residuals**2 + leverage * variance), residuals))

@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.solvers.family import Rates
-from gpukin.solvers.solver import resolved, squares
+from gpukin.solvers.projection import MIN_SINE_SQUARED, TINY
+from gpukin.solvers.solver import dots, resolved, squares
 
 DELAY_LIMIT = 5
 """A delay's position runs from minus this to this. One unit of it then changes a curve about as
@@ -185,6 +186,26 @@ class Sheet:
             member = self._blend(self._frame_members, self.rates.position(rate), delay)[:, VALUE]
             curves += (amplitude / (rate + self.rates.shift))[:, None] * member
         return np.asarray(curves.T)
+
+    def leverage(self, coefficients: Array) -> Array:
+        """The kernel's `leverage_of`, as (frames, curves)."""
+        delay = (coefficients[-1] - self.middle_delay) / self.delay_unit
+        share = coefficients[0, :, None] if self.has_fixed else self.known
+        fixed = self.fixed_at(delay)
+        columns = [self.has_fixed * fixed[:, VALUE]]
+        by_delay = share / self.fixed_scale * fixed[:, BY_DELAY]
+        for amplitude, rate in zip(coefficients[1:-1:2], coefficients[2:-1:2], strict=True):
+            member = self.member_at(self.rates.position(rate), delay)
+            searched = (amplitude > 0) & (rate > 0)
+            columns += [member[:, VALUE], searched[:, None] * member[:, BY_RATE]]
+            by_delay += (amplitude / self.scale_at(rate))[:, None] * member[:, BY_DELAY]
+        units: list[Array] = []
+        for column in (one.T for one in (*columns, by_delay)):
+            least = MIN_SINE_SQUARED * squares(column) + TINY
+            for earlier in units:
+                column -= dots(earlier, column) * earlier
+            units.append(column / np.sqrt(squares(column) + least))
+        return np.asarray(np.sum((self._basis @ np.array(units)) ** 2, axis=0))
 
     def tables(self) -> dict[str, ArrayLike]:
         """The members of `struct Sheet`."""

@@ -42,6 +42,7 @@ class SheetSolver(Solver):
         self.weights = sheet.weights
         self.unknowns = sheet.has_fixed + amplitudes + len(box.low)
         self.require_freedom()
+        self.leverage = sheet.leverage if sheet.has_delay else None
         self.tables = {**sheet.tables(), **grid.tables, "low": box.low, "high": box.high}
         self.switches = {
             **sheet.switches,

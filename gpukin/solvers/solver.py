@@ -102,6 +102,9 @@ class Solver(ABC):
     """As `Task.effort`, for the work beyond a few passes over the frames."""
     twin_copies = 1
     """See `Task.twin_copies`."""
+    leverage: Callable[[Array], Array] | None = None
+    """Where that differs from curve to curve, the twin of the kernel's `leverage_of`. It takes
+    coefficients, and gives the diagonal of each hat matrix, as (frames, curves)."""
 
     @abstractmethod
     def solve(self, curves: Array) -> Solution:
