@@ -37,6 +37,8 @@ def model(name, frames):
         tstar=None if name.startswith("mrtm") else 20,
         task=(36, 46),
         window=(40, 90),
+        body_weight=70,
+        injected_dose=350,
     )
 
 
@@ -47,7 +49,7 @@ def curves(name, frames, count, level=0.07):
     clean = reference_tissue(frames, bolus(), r1, bpnd)
     if name.startswith(("2tc", "basis")):
         clean += reference_tissue(frames, bolus(), 2 * r1, 0)
-    if name == "patlak":
+    if name.startswith("patlak"):
         clean = two_tissue(frames, bolus(), 0.1 * r1, 0.15, k3=0.05, vb=0)
     if arterial(name):
         clean = 0.95 * clean + two_tissue(frames, bolus(), 0, 1, vb=0.05)

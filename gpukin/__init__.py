@@ -16,10 +16,11 @@ from gpukin.models.logan import LEGA, MA1, Logan, LoganRef
 from gpukin.models.mean_curves import counts_weights, high_binding_curve
 from gpukin.models.mrtm import MRTM, MRTM2
 from gpukin.models.ntpet import IMRTM, LpNtPET
-from gpukin.models.patlak import Patlak
+from gpukin.models.patlak import Patlak, PatlakRef
 from gpukin.models.pursuit import BasisPursuit
 from gpukin.models.scan_settings import estimate_k2prime, estimate_tstar
 from gpukin.models.srtm import SRTM, SRTM2
+from gpukin.models.suv import SUV
 from gpukin.models.suvr import SUVR
 from gpukin.retest.metrics import retest_metrics
 
@@ -54,6 +55,7 @@ __all__ = [
     "MRTM2",
     "SRTM",
     "SRTM2",
+    "SUV",
     "SUVR",
     "BackendError",
     "BasisPursuit",
@@ -73,6 +75,7 @@ __all__ = [
     "OneTissue",
     "OneTissueLibrary",
     "Patlak",
+    "PatlakRef",
     "ReleaseResult",
     "RetestResult",
     "Scan",

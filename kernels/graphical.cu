@@ -8,12 +8,16 @@
 
 struct alignas(16) Design {
     float abscissa[FRAMES];
-    float used[FRAMES];     // 1 for a point of the line, else 0
+    float weight[FRAMES];   // of a point of the line, else 0. Unless WEIGHTED, each point's is 1
     Quadrature rule;
-    float instrument[FRAMES];  // the points' abscissae, centred and of unit length
-    float points, inverse_freedom;
-    float inverse_abscissa;  // 1 / their mean
+    float instrument[FRAMES];  // the points' abscissae, centred, of unit weighted length, times weight
+    float total_weight, inverse_freedom;
+    float inverse_abscissa;  // 1 / their weighted mean
 };
+
+DEVICE real weighed(const Design& design, int frame, real value) {
+    return WEIGHTED ? design.weight[frame] * value : value;
+}
 
 DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]) {
     Solution solution{};
@@ -23,27 +27,27 @@ DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]
     real mean_x = splat(0.f), mean_y = splat(0.f);
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
         const real value = curve[f];
-        if (design.used[f] != 0.f) {
+        if (design.weight[f] != 0.f) {
             const real inverse = 1.f / value;
             x[f] = design.abscissa[f] * inverse;
-            mean_x += x[f];
+            mean_x += weighed(design, f, x[f]);
             y[f] = area * inverse + design.rule.own[f];
-            mean_y += y[f];
+            mean_y += weighed(design, f, y[f]);
             lowest = smaller(lowest, value);
         }
         area += design.rule.carried[f] * value;
         solution.coefficient[2] += design.rule.before[f] * value;
     }
-    mean_x /= design.points;
-    mean_y /= design.points;
+    mean_x /= design.total_weight;
+    mean_y /= design.total_weight;
 
     real xx = splat(0.f), xy = xx, yy = xx, zx = xx, zy = xx;
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
-        if (design.used[f] != 0.f) {
-            xx += (x[f] - mean_x) * (x[f] - mean_x);
-            xy += (x[f] - mean_x) * (y[f] - mean_y);
+        if (design.weight[f] != 0.f) {
+            xx += weighed(design, f, x[f] - mean_x) * (x[f] - mean_x);
+            xy += weighed(design, f, x[f] - mean_x) * (y[f] - mean_y);
             if (!LINEARISE) continue;
-            yy += (y[f] - mean_y) * (y[f] - mean_y);
+            yy += weighed(design, f, y[f] - mean_y) * (y[f] - mean_y);
             zx += design.instrument[f] * (x[f] - mean_x);
             zy += design.instrument[f] * (y[f] - mean_y);
         }

@@ -22,10 +22,12 @@ def _clean(name, frames):
     draw = partial(np.random.default_rng(1).uniform, size=64)
     if name == "lp-ntpet":
         return truth.with_release(frames, draw(0.7, 1.3), draw(1.5, 4), gamma=draw(0.01, 0.03))
+    if name == "patlak-ref":
+        return truth.tissue(frames, draw(0.07, 0.13), truth.K2PRIME, draw(0.01, 0.05))
     if not is_arterial(name):
         return truth.target(frames, draw(0.7, 1.3), draw(0.5, 4))
     k3 = draw(0.04, 0.1) if name.startswith(("2tc", "basis", "patlak")) else 0
-    k4 = 0 if "irreversible" in name or name == "patlak" else draw(0.03, 0.06)
+    k4 = 0 if "irreversible" in name or name.startswith("patlak") else draw(0.03, 0.06)
     return truth.measured(
         frames, draw(0.2, 0.5), draw(0.15, 0.3) / (1 if np.any(k3) else 5), k3, k4
     )

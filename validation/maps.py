@@ -5,7 +5,7 @@ Run `python -m validation.maps [plain] [development] [held-out]`.
 
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import nibabel as nib
@@ -14,7 +14,7 @@ import numpy as np
 import gpukin
 from gpukin.io.table import write_table
 from validation import truth
-from validation.brain_phantoms import DEVELOPMENT, HELD_OUT, TWO_TISSUE
+from validation.brain_phantoms import DEVELOPMENT, HELD_OUT, TWO_TISSUE, Tissue
 
 KEPT = 0.75  # of its contrast, which a lesion must keep to count as kept
 ARTERIAL = ("2tc", "2tcni", "basis-pursuit", "logan", "ma1", "lega")
@@ -23,6 +23,7 @@ PLAIN = [
     (HELD_OUT["reference tissue"], "logan-ref"),
     *((HELD_OUT["one tissue"], one) for one in ("1tc", "1tcni")),
     *((HELD_OUT["trapping"], one) for one in ("patlak", "2tc irreversible")),
+    (replace(HELD_OUT["trapping"], reference=Tissue(0.1, 0.13)), "patlak-ref"),
     *((TWO_TISSUE, one) for one in ARTERIAL),
 ]
 HELD_OUT_MODELS = {

@@ -8,6 +8,8 @@ VARIANTS = {
     "2tc vb": {"vb": "fit"},
     "2tc irreversible": {"irreversible": True},
     "2tc irreversible vb": {"irreversible": True, "vb": "fit"},
+    "logan weighted": {"weighted": True},
+    "patlak weighted": {"weighted": True},
     "mrtm2 late": {"tstar": 10},
 }
 NAMES = [*MODELS, *VARIANTS]
@@ -26,5 +28,8 @@ def model(name, frames=truth.FRAMES, scale=1.0, **changes):
         "tstar": None if name.startswith("mrtm") else 25,
         "task": (36, 46),
         "window": (30, 120),
+        "body_weight": 70,
+        "injected_dose": 350,
+        "becquerels": 1000 / scale,
     }
     return construct(MODELS[name.split()[0]], **offered | VARIANTS.get(name, {}) | changes)

@@ -5,7 +5,7 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.estimates import Fit
 from gpukin.models.model import Model
-from gpukin.models.suvr import SUVR
+from gpukin.models.suvr import WindowMean
 from gpukin.scan.contents import Scan
 from gpukin.scan.regions import pooled_means
 from gpukin.scan.voxels import Voxels
@@ -25,7 +25,7 @@ def misfit(model: Model, curves: Array, fit: Fit) -> Array:
     neighbouring residuals take the place of their squares.
     """
     fitted = model.weights > 0
-    if np.count_nonzero(fitted) < _FEWEST_FRAMES or isinstance(model, SUVR):
+    if np.count_nonzero(fitted) < _FEWEST_FRAMES or isinstance(model, WindowMean):
         return np.full(len(curves), np.nan)
     root = np.sqrt(model.weights[fitted])
     with np.errstate(all="ignore"):

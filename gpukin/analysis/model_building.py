@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from gpukin.analysis.standardisation import standardisation
 from gpukin.blood.delay import estimate_delay, shows_delay
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
@@ -11,6 +12,7 @@ from gpukin.core.input_function import ExaminedInput
 from gpukin.core.record import Recorded
 from gpukin.forward.weights import frame_weights, poisson_weights
 from gpukin.models.model import Model
+from gpukin.models.suv import SUV
 from gpukin.models.suvr import require_dynamic
 from gpukin.models.tstar import tstar_of_last
 from gpukin.scan.checks import Examination
@@ -89,7 +91,7 @@ def build_model(
     examination = Examination(scan, recipe.accept)
     if checks:
         examination.before_building(kind)
-    weights, record = choose_weights(scan, recipe.weights, kind.default_weights)
+    weights, record = choose_weights(scan, recipe.weights, kind.weights_with(recipe.settings))
     records = {"weights": recipe.records.get("weights", record)}
     arguments: dict[str, Any] = {"frames": scan.frames, "weights": weights}
     if scan.reference and kind.uses_reference(recipe.settings):
@@ -107,6 +109,13 @@ def build_model(
 
     with examination.estimating(), blame(scan.path):
         given = _given_settings(kind, scan, recipe, "reference" in arguments)
+        notes = scan.notes
+        if issubclass(kind, SUV):
+            stated = standardisation(scan, given)
+            given = {name: one for name, one in given.items() if name == "window"}
+            given |= stated.arguments
+            records |= {name: one for name, one in stated.arguments.items() if one.value}
+            notes += stated.notes
         arguments |= {name: one.value for name, one in given.items()}
         for name, declared in kind.settings().items():
             if name in given:
@@ -123,7 +132,7 @@ def build_model(
     records |= model.resolved_settings()
     if examination.accepted:
         records["accepted"] = Recorded(", ".join(examination.accepted))
-    return BuiltModel(model, records, weights, [*scan.notes, *examination.notes])
+    return BuiltModel(model, records, weights, [*notes, *examination.notes])
 
 
 def choose_weights(scan: Scan, given: str | Array | None, default: str) -> tuple[Array, Recorded]:

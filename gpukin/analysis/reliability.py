@@ -19,7 +19,7 @@ from gpukin.io.subjects import SESSION, Subjects
 from gpukin.io.table import by_column, canonical
 from gpukin.io.volumes import read_labels, read_map
 from gpukin.retest.metrics import METRICS, retest_metrics
-from gpukin.retest.pairing import pair_sessions
+from gpukin.retest.pairing import note_on_order, pair_sessions
 
 FLAGGED = {
     "flagged": "Pairs that are left out, as either fit is flagged",
@@ -37,6 +37,8 @@ class RegionalReliability:
     table: dict[str, list[Any]]
     subjects: int
     notes: list[str]
+    order: str
+    """Which way the signed differences go, in words."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +49,7 @@ class VoxelReliability:
     maps: dict[str, tuple[Array, dict[str, Array]]]
     subjects: int
     notes: list[str]
+    order: str
 
 
 def measure_reliability(
@@ -94,7 +97,7 @@ def measure_reliability(
         beside = [_status_beside(source) for source in sources]
         notes += _leave_out_flagged(outcome, values, sources, status or beside, rows, grid, inside)
         maps[outcome] = inside, _metrics_of_voxels(values)
-    return VoxelReliability(grid, maps, len(pairs), notes)
+    return VoxelReliability(grid, maps, len(pairs), notes, note_on_order(pairs))
 
 
 def _of_regions(table: OutcomeTable, sessions: Sequence[str]) -> RegionalReliability:
@@ -142,7 +145,9 @@ def _of_regions(table: OutcomeTable, sessions: Sequence[str]) -> RegionalReliabi
     incomplete = (row["name"] for row in found if row["n"] + row["flagged"] < len(pairs))
     if lacking := list(dict.fromkeys(incomplete))[:_MOST_NAMED]:
         notes.append(f"Some subjects lack a value in {', '.join(lacking)}: see column n.")
-    return RegionalReliability(values, by_column(found), len(pairs), [*table.notes, *notes])
+    return RegionalReliability(
+        values, by_column(found), len(pairs), [*table.notes, *notes], note_on_order(pairs)
+    )
 
 
 def _count_flagged(flagged: Array, present: Array) -> dict[str, Array]:

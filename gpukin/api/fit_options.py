@@ -250,7 +250,7 @@ def applicable(kind: type[Model], options: AnyFitOptions) -> tuple[AnyFitOptions
         raise InputError(
             f"{kind.label} needs --blood. With only a reference, use logan-ref, mrtm2 or srtm2."
         )
-    if not kind.needs_blood and options.reference is None:
+    if kind.needs_input and not kind.needs_blood and options.reference is None:
         raise InputError(
             f"{kind.label} needs --reference: a mask image, a one-region table, or a region's name."
         )
@@ -263,9 +263,16 @@ def applicable(kind: type[Model], options: AnyFitOptions) -> tuple[AnyFitOptions
             kept[name] = value
         elif name in options.settings or _is_set(value, declared[name].default):
             notes.append(f"{kind.label} does not use {flag(name)}.")
+    if "weighted" in served and not kept.get("weighted") and _are_uneven(options.weights):
+        notes.append(f"The plot of {kind.label} is unweighted. To weight it, give --weighted.")
     if "free_fraction" in kept and not kept.get("reference"):
         raise InputError("--free-fraction is for BPF, which needs --reference as well.")
     return options.of(kept), notes
+
+
+def _are_uneven(weights: str | Path | Array | None) -> bool:
+    """Whether a scheme was asked for. A table's values may serve only to leave frames out."""
+    return isinstance(weights, str) and weights != "uniform"
 
 
 def _is_set(value: Any, default: Any) -> bool:

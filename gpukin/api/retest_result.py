@@ -28,7 +28,7 @@ class RetestOptions(RunOptions):
     """The options of `gpukin retest` and `retest_reliability`."""
 
     session: tuple[str, ...] = option(
-        "Give twice, if there are more than two.", "LABEL", (), repeats=True
+        "Give twice: the test, then the retest.", "LABEL", (), repeats=True
     )
     mask: ImageSource | None = option(
         "For maps. Default: where two subjects have values.", "IMAGE", read=image_source
@@ -49,7 +49,7 @@ class RetestResult(Result):
         return self.findings.notes
 
     def summary(self) -> list[str]:
-        return [f"{self.findings.subjects} subjects were paired."]
+        return [f"{self.findings.subjects} subjects were paired.", self.findings.order]
 
     def table(self) -> dict[str, Any]:
         """Give the metrics of each region and outcome, as columns that `pandas.DataFrame` takes."""
@@ -64,7 +64,8 @@ class RetestResult(Result):
         ----------
         outcome : str
             The column that held the maps.
-        metric : {"ICC", "ICC_lower", "ICC_upper", "PD", "WSMSS", "Var", "n"}
+        metric : str
+            One of the keys of `retest_metrics`, such as `ICC`, `Diff` or `SDD`.
 
         Returns
         -------
@@ -93,7 +94,8 @@ class RetestResult(Result):
         found = self.findings
         meanings = METRICS | FLAGGED if isinstance(found, RegionalReliability) else METRICS
         about: dict[str, Any] = {name: {"Description": text} for name, text in meanings.items()}
-        files = ResultFiles(sidecars={"retest": self._described(about | {"Notes": found.notes})})
+        about |= {"Order": found.order, "Notes": found.notes}
+        files = ResultFiles(sidecars={"retest": self._described(about)})
         if isinstance(found, RegionalReliability):
             files.tables["retest"] = found.table
             return files

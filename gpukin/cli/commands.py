@@ -68,7 +68,7 @@ COMMANDS = {
         ("blood", "rest"),
     ),
     "retest": Command(
-        "Test-retest metrics: percent difference, WSMSS, variance and ICC.",
+        "Test-retest metrics: differences, ICC, SEM and the smallest detectable difference.",
         "retest:run_retest",
         [
             Argument(

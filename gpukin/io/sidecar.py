@@ -31,7 +31,7 @@ HALF_LIVES = {
 _SHORTEST_SCAN = 30  # seconds: a bolus takes longer than this to pass
 _MOST_HALF_LIVES = 10  # no scan lasts longer, as a thousandth of the activity is left
 _KINETIC = (
-    *("Frame", "Injection", "Tracer", "Radionuclide"),
+    *("Frame", "Injection", "InjectedRadioactivity", "Tracer", "Radionuclide"),
     *("ImageDecay", "Units", "TimeZero", "ScanStart"),
 )
 
@@ -148,6 +148,10 @@ class Sidecar:
     @property
     def units(self) -> str | None:
         return _unit(self.fields)
+
+    def unit_of(self, key: str) -> str | None:
+        """The unit of a field such as InjectedRadioactivity. Some converters drop the final s."""
+        return _unit({"Units": self.fields.get(f"{key}Units", self.fields.get(f"{key}Unit"))})
 
     def kinetic_fields(self) -> dict[str, Any]:
         """The fields that modelling needs. Others may identify a patient or a site."""

@@ -28,7 +28,7 @@ def in_becquerels(unit: str) -> float | None:
 
 def is_suv(unit: str | None) -> bool:
     """Whether this is a standardized uptake value: activity per injected dose and body size."""
-    return _suv_basis(unit or "") is not None
+    return suv_basis(unit) is not None
 
 
 def is_activity(unit: str | None) -> bool:
@@ -36,9 +36,9 @@ def is_activity(unit: str | None) -> bool:
     return is_suv(unit) or bool(in_becquerels(unit or ""))
 
 
-def _suv_basis(unit: str) -> str | None:
+def suv_basis(unit: str | None) -> str | None:
     """The measure of body size, if this is an SUV. Body weight is meant unless another is named."""
-    text = re.sub(r"[\W_]", "", unit.lower())
+    text = re.sub(r"[\W_]", "", (unit or "").lower())
     if not (text and (found := _SUV.fullmatch(text))):
         return None
     return found[1] if found[1] in ("lbm", "ibw", "bsa") else "bw"
@@ -48,7 +48,7 @@ def conversion(unit: str | None, to: str | None) -> float:
     """The factor from one unit of activity to another. Unknown ones are taken to be the same."""
     if not unit or not to or unit.lower() == to.lower():
         return 1
-    if is_suv(unit) and _suv_basis(unit) == _suv_basis(to):
+    if is_suv(unit) and suv_basis(unit) == suv_basis(to):
         return 1
     source, target = in_becquerels(unit), in_becquerels(to)
     if source is None or target is None:

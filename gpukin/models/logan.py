@@ -1,18 +1,26 @@
 """Logan's graphical analysis, and the models that fit its equation with less bias."""
 
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 from gpukin.core.arrays import Array
 from gpukin.models.arterial import ArterialModel
 from gpukin.models.compartments import FASTEST, SLOWEST
 from gpukin.models.k2prime import k2prime_setting
-from gpukin.models.model import AIC, Design
+from gpukin.models.model import AIC, Design, Model
 from gpukin.models.mrtm import MRTM
+from gpukin.models.plot_weights import weighted_setting
 from gpukin.models.reference import ReferenceModel
 from gpukin.models.tstar import frames_from, tstar_setting
 from gpukin.solvers.graphical import Graphical, points
 from gpukin.solvers.recursion import Recursion
 from gpukin.solvers.running import Running
+
+
+def _line(model: Model, abscissa: Array) -> Graphical:
+    weights = model.weights if model.weighted else model.weights > 0
+    return Graphical(abscissa, weights, model.running_integral())
 
 
 class LoganRef(ReferenceModel):
@@ -21,12 +29,13 @@ class LoganRef(ReferenceModel):
     Parameters
     ----------
     frames, reference, weights
-        See `ReferenceModel`. The regression is unweighted, so `weights` only leaves out the
-        frames that it sets to 0.
+        See `ReferenceModel`.
     k2prime : float
         The reference region's efflux rate, per minute; see `estimate_k2prime`.
     tstar : float
         The minute from which the plot is straight; see `estimate_tstar`.
+    weighted : bool
+        See `Logan`.
 
     References
     ----------
@@ -37,15 +46,19 @@ class LoganRef(ReferenceModel):
     default_denoise = "adaptive"
     equation = "∫C / C = DVR (∫Cr + Cr / k2') / C + intercept"
     default_weights = "uniform"
-    weighted = False
     k2prime: float = k2prime_setting(MRTM)
     tstar: float = tstar_setting()
+    weighted: bool = weighted_setting()
+
+    @classmethod
+    def weights_with(cls, settings: Mapping[str, Any]) -> str:
+        return Model.default_weights if settings.get("weighted") else cls.default_weights
 
     def fitted_frames(self) -> Array:
         return frames_from(self.frames, self.tstar)
 
     def design(self) -> Design:
-        solver = Graphical(self._abscissa(), self.weights > 0, self.running_integral())
+        solver = _line(self, self._abscissa())
         results = {"BPND": "DVR - 1", "DVR": "DVR", "intercept": "intercept"}
         return Design(solver, ("DVR", "intercept", "_area"), results)
 
@@ -77,10 +90,12 @@ class Logan(LoganModel):
     Parameters
     ----------
     frames, blood, weights, vb, reference, free_fraction
-        See `ArterialModel`. The regression is unweighted, so `weights` only leaves out the
-        frames that it sets to 0.
+        See `ArterialModel`.
     tstar : float
         The minute from which the plot is straight; see `estimate_tstar`.
+    weighted : bool
+        Whether each point of the plot counts by its frame's weight. By default the points count
+        equally, and `weights` only leaves out the frames that it sets to 0.
 
     References
     ----------
@@ -89,10 +104,10 @@ class Logan(LoganModel):
 
     label = "Logan"
     equation = "∫Ct / Ct = VT ∫Cp / Ct + intercept"
-    weighted = False
+    weighted: bool = weighted_setting()
 
     def design(self) -> Design:
-        solver = Graphical(self.plasma_area, self.weights > 0, self.running_integral())
+        solver = _line(self, self.plasma_area)
         return Design(solver, ("VT", "intercept", "_area"), {"VT": "VT", "intercept": "intercept"})
 
 

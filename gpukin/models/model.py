@@ -169,12 +169,14 @@ class Model(ABC):
     """The model's equation, for sidecars and reports."""
     needs_blood: ClassVar[bool]
     """Whether its input is an arterial curve, and not a reference region's."""
+    needs_input: ClassVar[bool] = True
+    """Whether it has an input curve at all."""
     default_weights: ClassVar[str] = "decay"
     """The scheme that weights the frames unless the user gives another."""
     default_denoise: ClassVar[str] = "none"
     """How an image is denoised before its voxels are fitted, unless the user says otherwise."""
-    weighted: ClassVar[bool] = True
-    """Whether it fits by the given weights. The regression of a graphical plot does not."""
+    weighted: bool = True
+    """Whether it fits by the given weights. For a graphical plot, this is a setting."""
     no_bootstrap: ClassVar[str] = ""
     """Why resampling its residuals is not valid, if it is not."""
     diagnostics: ClassVar[tuple[str, ...]] = ("AIC",)
@@ -206,7 +208,7 @@ class Model(ABC):
         for name, declared in self.settings().items():
             if declared.check:
                 setattr(self, name, declared.check(getattr(self, name)))
-        given = self.default_weights if self.weights is None else self.weights
+        given = self.weights_with(self._arguments) if self.weights is None else self.weights
         weights = frame_weights(self.frames, given) * self.fitted_frames()
         if not weights.any():
             raise InputError(f"every frame that {self.label} fits has a weight of 0.")
@@ -248,6 +250,11 @@ class Model(ABC):
     def resolved_settings(self) -> dict[str, Recorded]:
         """Values that the model worked out for itself, which its results should record."""
         return {}
+
+    @classmethod
+    def weights_with(cls, settings: Mapping[str, Any]) -> str:
+        """The scheme that weights the frames by default with these settings."""
+        return cls.default_weights
 
     @classmethod
     def uses_reference(cls, settings: Mapping[str, Any]) -> bool:

@@ -1,4 +1,4 @@
-"""Patlak's graphical analysis."""
+"""Patlak's graphical analysis, against plasma or against a reference region."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -8,7 +8,9 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.models.arterial import ArterialModel
-from gpukin.models.model import Design
+from gpukin.models.model import Design, Model
+from gpukin.models.plot_weights import weighted_setting
+from gpukin.models.reference import ReferenceModel
 from gpukin.models.scales import LEAST_KI
 from gpukin.models.tstar import frames_from, tstar_setting
 from gpukin.solvers.linear import Linear
@@ -20,10 +22,13 @@ class Patlak(ArterialModel):
     Parameters
     ----------
     frames, blood, weights, vb
-        See `ArterialModel`. The regression is unweighted, so `weights` only leaves out the
-        frames that it sets to 0.
+        See `ArterialModel`.
     tstar : float
         The minute from which the plot is straight; see `estimate_tstar`.
+    weighted : bool
+        Whether to fit the curve by its `weights`, which weights each point of the plot by those
+        times the square of the input. By default the points count equally, and `weights` only
+        leaves out the frames that it sets to 0.
 
     References
     ----------
@@ -33,8 +38,8 @@ class Patlak(ArterialModel):
     label = "Patlak"
     equation = "Ct / Cp = Ki ∫Cp / Cp + V0"
     axes = ("∫Cp / Cp (min)", "Ct / Cp")
-    weighted = False
     tstar: float = tstar_setting()
+    weighted: bool = weighted_setting()
 
     @classmethod
     def uses_reference(cls, settings: Mapping[str, Any]) -> bool:
@@ -44,23 +49,72 @@ class Patlak(ArterialModel):
         return frames_from(self.frames, self.tstar)
 
     def design(self) -> Design:
-        plasma, used = self.plasma_means, self.weights > 0
-        empty = used & (plasma <= 0)
-        if empty.any():
-            raise InputError(
-                f"Patlak divides by plasma, which is not positive in frame {empty.argmax() + 1}."
-            )
-        # Weighting the curve by 1 / Cp^2 is the unweighted regression of the plot's points.
-        weights = np.divide(plasma.max(), plasma, out=np.zeros_like(plasma), where=used) ** 2
-        columns = np.column_stack([self.plasma_area, plasma])
-        solver = Linear(columns, weights / weights[used].mean(), precision=self.weights)
-        # Noise that raises Ki lowers V0. The part of Ki that needs a negative V0 is no real uptake,
-        # and must not make its error look small.
-        constants = {"mean_x": float(np.mean(self.plasma_area[used] / plasma[used]))}
-        scales = {"Ki": f"maximum(abs(Ki - maximum(-V0, 0) / mean_x), {LEAST_KI})"}
-        results = {"Ki": "Ki", "V0": "V0"}
-        return Design(solver, ("Ki", "V0"), results, constants=constants, scales=scales)
+        return _design(self, "Ki", "plasma", self.plasma_means, self.plasma_area)
 
     def plot(self, curve: Array) -> tuple[Array, Array]:
-        plasma = np.where(self.plasma_means > 0, self.plasma_means, np.nan)
-        return self.plasma_area / plasma, (curve - self.problem.offset) / plasma
+        return _points(self.plasma_means, self.plasma_area, curve - self.problem.offset)
+
+
+class PatlakRef(ReferenceModel):
+    """The Patlak plot against a region that traps no tracer. It gives Kref per minute, and V0.
+
+    Kref is Ki over the reference region's distribution volume.
+
+    Parameters
+    ----------
+    frames, reference, weights
+        See `ReferenceModel`. The reference is integrated, so the scan must hold the uptake.
+    tstar, weighted
+        See `Patlak`.
+
+    References
+    ----------
+    Patlak and Blasberg 1985, J Cereb Blood Flow Metab 5:584.
+    """
+
+    label = "PatlakRef"
+    equation = "C / Cr = Kref ∫Cr / Cr + V0"
+    axes = ("∫Cr / Cr (min)", "C / Cr")
+    tstar: float = tstar_setting()
+    weighted: bool = weighted_setting()
+
+    def fitted_frames(self) -> Array:
+        return frames_from(self.frames, self.tstar)
+
+    def design(self) -> Design:
+        return _design(self, "Kref", "the reference curve", self.reference, self._area())
+
+    def plot(self, curve: Array) -> tuple[Array, Array]:
+        return _points(self.reference, self._area(), curve)
+
+    def _area(self) -> Array:
+        return self.running_integral().integrate(self.reference)
+
+
+def _design(model: Model, slope: str, source: str, means: Array, area: Array) -> Design:
+    """The line `curve = slope * area + V0 * means`, for the input that `source` names."""
+    used = model.weights > 0
+    empty = used & (means <= 0)
+    if empty.any():
+        raise InputError(
+            f"{model.label} divides by {source}, which is not positive in frame "
+            f"{empty.argmax() + 1}."
+        )
+    columns = np.column_stack([area, means])
+    if model.weighted:
+        solver = Linear(columns, model.weights)
+    else:
+        # Weighting the curve by 1 / input^2 is the unweighted regression of the plot's points.
+        weights = np.divide(means.max(), means, out=np.zeros_like(means), where=used) ** 2
+        solver = Linear(columns, weights / weights[used].mean(), precision=model.weights)
+    # Noise that raises the slope lowers V0. The part of the slope that needs a negative V0 is no
+    # real uptake, and must not make its error look small.
+    constants = {"mean_x": float(np.mean(area[used] / means[used]))}
+    scales = {slope: f"maximum(abs({slope} - maximum(-V0, 0) / mean_x), {LEAST_KI})"}
+    results = {slope: slope, "V0": "V0"}
+    return Design(solver, (slope, "V0"), results, constants=constants, scales=scales)
+
+
+def _points(means: Array, area: Array, curve: Array) -> tuple[Array, Array]:
+    positive = np.where(means > 0, means, np.nan)
+    return area / positive, curve / positive

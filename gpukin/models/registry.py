@@ -8,9 +8,10 @@ from gpukin.models.logan import LEGA, MA1, Logan, LoganRef
 from gpukin.models.model import Model
 from gpukin.models.mrtm import MRTM, MRTM2
 from gpukin.models.ntpet import LpNtPET
-from gpukin.models.patlak import Patlak
+from gpukin.models.patlak import Patlak, PatlakRef
 from gpukin.models.pursuit import BasisPursuit
 from gpukin.models.srtm import SRTM, SRTM2
+from gpukin.models.suv import SUV
 from gpukin.models.suvr import SUVR
 
 MODELS: dict[str, type[Model]] = {
@@ -19,7 +20,9 @@ MODELS: dict[str, type[Model]] = {
     "srtm": SRTM,
     "srtm2": SRTM2,
     "logan-ref": LoganRef,
+    "patlak-ref": PatlakRef,
     "suvr": SUVR,
+    "suv": SUV,
     "lp-ntpet": LpNtPET,
     "1tc": OneTissue,
     "2tc": TwoTissue,
@@ -55,9 +58,11 @@ PARAMETERS = {
     "k3": ("Rate of binding or trapping", "1/min"),
     "k4": ("Rate of release from binding", "1/min"),
     "Ki": ("Net influx rate", "mL/cm^3/min"),
+    "Kref": ("Net influx rate, relative to the reference region", "1/min"),
     "penalty": ("L1 penalty, as a share of the weighted curve's length", "unitless"),
     "R1": ("Delivery, relative to the reference region", "unitless"),
     "SBR": ("Specific binding ratio", "unitless"),
+    "SUV": ("Uptake, per injected dose and body weight", "g/mL"),
     "SUVR": ("Uptake, relative to the reference region", "unitless"),
     "V0": ("Intercept of the Patlak plot", "mL/cm^3"),
     "VB": ("Blood volume fraction", "unitless"),

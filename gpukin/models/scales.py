@@ -6,7 +6,7 @@ LEAST_KI = 0.002
 """In mL/cm^3/min, about the FDG influx of resting muscle. A Ki nearer to 0 is judged against this,
 since no curve can place a rate of 0 within a factor of two."""
 
-_POSITIVE = ("VT", "DVR", "SUVR", "K1", "R1", "k2", "k2a", "k2prime", "k3", "k4", "VB")
+_POSITIVE = ("VT", "DVR", "SUV", "SUVR", "K1", "R1", "k2", "k2a", "k2prime", "k3", "k4", "VB")
 _BY_NAME = {name: name for name in _POSITIVE} | {
     "BPND": "1 + BPND",
     "SBR": "1 + SBR",

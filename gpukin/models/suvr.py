@@ -23,15 +23,36 @@ def _whole_of_late_scan(kind: type[Model], scan: ScanFacts, arguments: Mapping[s
 
 
 def require_dynamic(kind: type[Model], frames: Frames) -> None:
-    """Refuse a static scan, unless the model is an uptake ratio."""
-    if len(frames) == 1 and not issubclass(kind, SUVR):
+    """Refuse a static scan, unless the model is a mean over time."""
+    if len(frames) == 1 and not issubclass(kind, WindowMean):
         raise InputError(
-            f"it is a static scan, of one frame, and {kind.label} needs a dynamic one. Use suvr, "
-            "or give all the scan's frames."
+            f"it is a static scan, of one frame, and {kind.label} needs a dynamic one. Use suvr "
+            "or suv, or give all the scan's frames."
         )
 
 
-class SUVR(ReferenceModel):
+class WindowMean(Model):
+    """A curve's mean over a window of time, relative to that of another curve."""
+
+    default_weights = "duration"
+    no_bootstrap = "it fits no curve, so its residuals are kinetics and not noise."
+    window: tuple[float, float] | None = setting(
+        "The minutes to average.", default=None, unit="min", estimate=_whole_of_late_scan
+    )
+
+    def ratio_to(self, curve: Array) -> tuple[Linear, slice]:
+        """The solver whose one coefficient is that ratio, and the frames that it reads."""
+        read = slice(None) if self.window is None else self.frames.within(self.window)
+        time = (self.frames.duration * (self.weights > 0))[read]
+        if not time.any():
+            raise InputError("every frame in the window has a weight of 0.")
+        area = time @ curve[read]
+        if not area > 0:
+            raise InputError("the reference curve has no activity in the window.")
+        return Linear(curve[read, None], time / time[time > 0].mean(), time[:, None] / area), read
+
+
+class SUVR(WindowMean, ReferenceModel):
     """The ratio of a curve's mean over time to the reference region's. It gives SUVR and SBR.
 
     Parameters
@@ -46,20 +67,9 @@ class SUVR(ReferenceModel):
 
     label = "SUVR"
     equation = "SUVR = mean(C) / mean(Cr),  SBR = SUVR - 1"
-    default_weights = "duration"
-    no_bootstrap = "it fits no curve, so its residuals are kinetics and not noise."
-    window: tuple[float, float] | None = setting(
-        "The minutes to average.", default=None, unit="min", estimate=_whole_of_late_scan
-    )
 
     def design(self) -> Design:
-        read = slice(None) if self.window is None else self.frames.within(self.window)
-        time = (self.frames.duration * (self.weights > 0))[read]
-        reference = self.reference[read]
-        if not time @ reference > 0:
-            raise InputError("the reference curve has no activity in the window.")
-        to_ratio = time / (time @ reference)
-        solver = Linear(reference[:, None], time / time[time > 0].mean(), to_ratio[:, None])
+        solver, read = self.ratio_to(self.reference)
         return Design(solver, ("SUVR",), {"SUVR": "SUVR", "SBR": "SUVR - 1"}, frames=read)
 
     def curves_of(self, estimates: Mapping[str, Array]) -> Array:

@@ -6,6 +6,12 @@ from gpukin.report.page import Grid, Picture, Section, render
 from gpukin.report.slices import ABOUT_SLICES, Slicer
 from gpukin.retest.metrics import METRICS
 
+_COLOURS = {
+    **dict.fromkeys(("ICC", "PD", "WSMSS", "Var", "Mean", "SEM", "SDD"), "viridis"),
+    "Diff": "RdBu_r",
+}
+"""The metrics whose maps are drawn."""
+
 
 def regions_page(found: RegionalReliability) -> str:
     pictures = [
@@ -20,7 +26,7 @@ def regions_page(found: RegionalReliability) -> str:
         Section("Sessions", pictures=pictures),
         Section("Metrics", about, tables=[Grid.of(found.table)]),
     ]
-    return render("Test-retest", [], found.notes, sections)
+    return render("Test-retest", [found.order], found.notes, sections)
 
 
 def maps_page(found: VoxelReliability) -> str:
@@ -28,8 +34,8 @@ def maps_page(found: VoxelReliability) -> str:
     for outcome, (mask, metrics) in found.maps.items():
         slicer = Slicer(found.grid, mask, metrics["Var"])
         pictures = [
-            slicer.picture(metrics[name], name, f"{METRICS[name]}.")
-            for name in ("ICC", "PD", "WSMSS", "Var")
+            slicer.picture(metrics[name], name, f"{METRICS[name]}.", colours)
+            for name, colours in _COLOURS.items()
         ]
         sections.append(Section(outcome, ABOUT_SLICES, pictures))
-    return render("Voxelwise test-retest", [], found.notes, sections)
+    return render("Voxelwise test-retest", [found.order], found.notes, sections)

@@ -16,7 +16,14 @@ METRICS = {
     "ICC_lower": "Lower end of the 95% interval of ICC",
     "ICC_upper": "Upper end of the 95% interval of ICC",
     "n": "Subjects with a value in both sessions",
+    "Mean": "Mean of all the observations",
+    "Diff": "Signed difference: retest - test, as the mean over subjects",
+    "SPD": "Signed percent difference: retest - test over their mean, as the mean over subjects",
+    "SEM": "Standard error of measurement: the root of WSMSS",
+    "SDD": "Smallest detectable difference in one subject, at 95%: 1.96 √2 SEM",
+    "SDD_percent": "SDD in percent of Mean",
 }
+_DETECTABLE = 1.96 * np.sqrt(2)  # SEMs: 95% of the differences between two scans are smaller
 
 
 def percent_difference(test: Array, retest: Array) -> Array:
@@ -41,7 +48,10 @@ def retest_metrics(test: ArrayLike, retest: ArrayLike) -> dict[str, Array]:
         "WSMSS" is the within-subject mean sum of squares, and "Var" the variance of all the
         observations, both in the outcome's units squared. "ICC" is the one-way intraclass
         correlation, whose 95% interval runs from "ICC_lower" to "ICC_upper". "n" is the number of
-        subjects used; where it is under two, the others are NaN.
+        subjects used; where it is under two, the others are NaN. "Mean" is that of all the
+        observations. "Diff" is the mean of retest - test, and "SPD" the same in percent of each
+        pair's mean. "SEM" is the standard error of measurement, the root of WSMSS. "SDD" is the
+        smallest detectable difference, 1.96 √2 SEM, and "SDD_percent" the same in percent of Mean.
 
     References
     ----------
@@ -72,9 +82,23 @@ def retest_metrics(test: ArrayLike, retest: ArrayLike) -> dict[str, Array]:
             "ICC_lower": _intraclass(between, f_high * within),
             "ICC_upper": _intraclass(between, f_low * within),
         }
-    metrics = {name: np.where(count > 1, values, np.nan) for name, values in found.items()}
-    metrics["n"] = count
-    return metrics
+        found |= _agreement(pairs, np.sqrt(within))
+    return {
+        name: count if name == "n" else np.where(count > 1, found[name], np.nan) for name in METRICS
+    }
+
+
+def _agreement(pairs: Array, error: Array) -> dict[str, Array]:
+    """Return the metrics that have a sign or the outcome's own unit, given the SEM."""
+    mean, difference = np.nanmean(pairs, axis=(0, 1)), pairs[1] - pairs[0]
+    return {
+        "Mean": mean,
+        "Diff": np.nanmean(difference, axis=0),
+        "SPD": np.nanmean(np.sign(difference) * percent_difference(*pairs), axis=0),
+        "SEM": error,
+        "SDD": _DETECTABLE * error,
+        "SDD_percent": 100 * _DETECTABLE * error / np.abs(mean),
+    }
 
 
 def _intraclass(between: Array, within: Array) -> Array:

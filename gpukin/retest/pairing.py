@@ -1,5 +1,6 @@
 """Pair each participant's test with their retest."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import TypeAlias
@@ -8,6 +9,8 @@ from gpukin.core.errors import InputError
 
 ScanKey: TypeAlias = tuple[str, str]
 """A participant and a session."""
+_LATER = re.compile("re(test|scan|peat)|post|after|follow|second", re.IGNORECASE)
+"""Words that mark a retest, which the alphabet may put before its test."""
 
 
 def pair_sessions(
@@ -20,16 +23,17 @@ def pair_sessions(
     scans : sequence of (str, str)
         The participant and session of every scan.
     wanted : sequence of str
-        The two sessions to pair, if there are more. The prefix `ses-` makes no difference.
+        The test and then the retest. The prefix `ses-` makes no difference.
 
     Returns
     -------
     pairs : list
-        The two scans of each participant who has both, in the order of their sessions' names.
+        The two scans of each participant who has both, in the order of `wanted`. Without it, they
+        are in the order of their names, where a word such as `retest` or `post` comes last.
     notes : list of str
         Who was left out, and whether the pairs are of different sessions.
     """
-    chosen = {session.removeprefix("ses-") for session in wanted}
+    chosen = list(dict.fromkeys(session.removeprefix("ses-") for session in wanted))
     if len(chosen) not in (0, 2):
         raise InputError("give --session twice, for the test and the retest, or not at all.")
     by_participant: dict[str, list[ScanKey]] = defaultdict(list)
@@ -43,6 +47,8 @@ def pair_sessions(
                 f"{participant} has {len(own)} sessions: {', '.join(s for _, s in own)}. "
                 "Choose the test and the retest with --session, twice."
             )
+    for own in by_participant.values():
+        own.sort(key=lambda scan: _place(scan[1].removeprefix("ses-"), chosen))
     pairs = [(own[0], own[1]) for own in by_participant.values() if len(own) == 2]
 
     notes = []
@@ -57,3 +63,17 @@ def pair_sessions(
             f"{len(pairs)}. " + " ".join(notes)
         )
     return pairs, notes
+
+
+def note_on_order(pairs: Sequence[tuple[ScanKey, ScanKey]]) -> str:
+    """Say which way the signed differences go."""
+    kinds = sorted({f"{retest} minus {test}" for (_, test), (_, retest) in pairs})
+    return f"Signed differences are {'; '.join(kinds[:5])}."
+
+
+def _place(session: str, chosen: list[str]) -> tuple[int, str]:
+    """What sorts a test before its retest. Numbers count by their value."""
+    if chosen:
+        return chosen.index(session), ""
+    padded = re.sub(r"\d+", lambda number: number[0].zfill(20), session)
+    return bool(_LATER.search(session)), padded

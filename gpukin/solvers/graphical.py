@@ -7,7 +7,7 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.status import Status
 from gpukin.solvers.quadrature import Quadrature
-from gpukin.solvers.solver import RESOLUTION, Directions, Solution, Solver, dots, squares
+from gpukin.solvers.solver import RESOLUTION, Directions, Solution, Solver
 
 _DOUBLING_ERROR = 0.5
 """With this, a slope is determined if its double is ruled out by two standard errors."""
@@ -20,7 +20,7 @@ def points(abscissa: Array, quadrature: Quadrature, curves: Array) -> tuple[Arra
 
 
 class Graphical(Solver):
-    """The unweighted regression line through transformed points of the curve.
+    """The regression line through transformed points of the curve.
 
     The line is ::
 
@@ -30,8 +30,8 @@ class Graphical(Solver):
     ----------
     abscissa : array, shape (frames,)
         The numerator of x, which all curves share.
-    used : array of bool, shape (frames,)
-        The frames that are points of the line.
+    weights : array, shape (frames,)
+        The weight of each frame's point. A frame of weight 0 is no point of the line.
     quadrature : Quadrature
         The rule for the running integral. Its `first` is the first fitted frame.
 
@@ -45,22 +45,27 @@ class Graphical(Solver):
     files = ("quadrature.cuh", "graphical.cu")
     unknowns = 2
 
-    def __init__(self, abscissa: Array, used: Array, quadrature: Quadrature) -> None:
-        self.weights = used.astype(float)
+    def __init__(self, abscissa: Array, weights: Array, quadrature: Quadrature) -> None:
+        self.weights = weights = weights.astype(float)
         self.require_freedom()
         self._abscissa = abscissa
-        self._used = used
+        self._used = weights > 0
         self._quadrature = quadrature
-        self._mean_abscissa = abscissa[used].mean()
-        centred = used * (abscissa - self._mean_abscissa)
-        self._instrument = centred / (np.linalg.norm(centred) or 1)
-        self.switches = {"COEFFICIENTS": 3, "DIRECTIONS": 1, "DOUBLING_ERROR": _DOUBLING_ERROR}
+        self._mean_abscissa = np.average(abscissa, weights=weights)
+        centred = abscissa - self._mean_abscissa
+        self._instrument = weights * centred / (np.sqrt(weights @ centred**2) or 1)
+        self.switches = {
+            "COEFFICIENTS": 3,
+            "DIRECTIONS": 1,
+            "DOUBLING_ERROR": _DOUBLING_ERROR,
+            "WEIGHTED": bool(np.any(weights[self._used] != 1)),
+        }
         self.tables = {
             "abscissa": abscissa,
-            "used": used,
+            "weight": weights,
             **quadrature.tables,
             "instrument": self._instrument,
-            "points": used.sum(),
+            "total_weight": weights.sum(),
             "inverse_freedom": 1 / self.freedom,
             "inverse_abscissa": 1 / (self._mean_abscissa or 1),
         }
@@ -73,9 +78,10 @@ class Graphical(Solver):
     def solve(self, curves: Array) -> Solution:
         x, y = points(self._abscissa, self._quadrature, curves)
         x, y = x[self._used], y[self._used]
-        mean_x, mean_y = x.mean(axis=0), y.mean(axis=0)
-        xx = squares(x - mean_x)
-        slope = dots(x - mean_x, y - mean_y) / xx
+        weights = self.weights[self._used]
+        mean_x, mean_y = self._mean(x), self._mean(y)
+        xx = weights @ (x - mean_x) ** 2
+        slope = weights @ ((x - mean_x) * (y - mean_y)) / xx
         slope[~(xx > RESOLUTION * mean_x**2)] = np.nan
         coefficients = np.array([slope, mean_y - slope * mean_x, self._quadrature.before @ curves])
         solution = Solution(coefficients, np.zeros_like(slope))
@@ -83,16 +89,20 @@ class Graphical(Solver):
         solution.linearise = partial(self._directions, x, y, coefficients)
         return solution
 
+    def _mean(self, values: Array) -> Array:
+        return np.asarray(self.weights[self._used] @ values / self.weights.sum())
+
     def _directions(self, x: Array, y: Array, coefficients: Array) -> Directions:
         """The turning of the line about its centre. The kernel explains its variance."""
         slope, intercept, _ = coefficients
-        mean_x = x.mean(axis=0)
-        residual = 2 * slope * (x - mean_x) - (y - y.mean(axis=0))
+        weights, mean_x = self.weights[self._used], self._mean(x)
+        xx = weights @ (x - mean_x) ** 2
+        residual = 2 * slope * (x - mean_x) - (y - self._mean(y))
         trend = np.maximum(self._instrument[self._used] @ residual, 0)
-        scatter = np.abs(squares(residual) - trend**2) / self.freedom
+        scatter = np.abs(weights @ residual**2 - trend**2) / self.freedom
         directions = Directions.zeros(coefficients, 1)
         directions.step[0] = 1
         directions.step[1] = -mean_x
-        directions.gain[0] = (intercept * mean_x / self._mean_abscissa) ** 2 / squares(x - mean_x)
+        directions.gain[0] = (intercept * mean_x / self._mean_abscissa) ** 2 / xx
         directions.least[0] = scatter * (_DOUBLING_ERROR * slope / trend) ** 2
         return directions

@@ -19,6 +19,7 @@ from gpukin.core.errors import GpukinError
 from gpukin.core.options import paths_in
 from gpukin.core.record import Recorded
 from gpukin.core.version import __version__
+from gpukin.io.body_weight import weight_tables
 from gpukin.io.earlier import file_mark
 from gpukin.io.inheritance import find_blood_sidecars, inherited
 from gpukin.io.names import ResultNames, is_image, stem
@@ -188,6 +189,8 @@ class Job:
         lookups = [one.with_name(f"{stem(one)}.tsv") for one in named if is_image(one)]
         of_blood = [one for path in self.options.blood for one in find_blood_sidecars(path)]
         volumes = [one for run in self.runs if not is_image(run) for one in find_volumes(run)]
+        if "body_weight" in self.kind.settings():
+            named += weight_tables(self.runs[0], list(paths_in(self.sources[0].sidecars)))
         return [one for one in (*named, *events, *lookups, *of_blood, *volumes) if one.is_file()]
 
 

@@ -18,7 +18,12 @@ ESTIMATED = ("tstar", "k2prime")
 _NOT_COMPARED = (
     *("backend", "report", "seed"),  # they do not change what is estimated
     *("accept", "blood", "blood_decay", "blood_units", "events", "free_fraction"),
-    *("sidecar", "volumes"),  # these and the row above state facts about one scan
+    *(
+        "sidecar",
+        "volumes",
+        "body_weight",
+        "injected_dose",
+    ),  # these and the row above state facts about one scan
 )
 _IN_EVERY_SIDECAR = (
     *("weights", "reference", "window", "tstar", "k2prime", "vb", "delay", "dispersion"),

@@ -71,7 +71,7 @@ def test_least_variance_moves_no_estimate_and_compiles_nothing(name, backend):
     model, tacs = cases.model(name), cases.curves(name, 20, level=0.002)
     plain, floored = model.fit(tacs, backend), model.fit(tacs, backend, least_variance=1e8)
     assert np.mean(plain.status == Status.OK) > 0.7
-    assert name == "suvr" or not np.any(floored.status == Status.OK)
+    assert name in ("suvr", "suv") or not np.any(floored.status == Status.OK)
     for key in plain:
         np.testing.assert_array_equal(floored[key], plain[key])
     assert model.problem.task_with(1e8).kernel == model.problem.task.kernel

@@ -12,9 +12,10 @@ from gpukin.scan.checks.of_curves import CURVE_CHECKS, find_jump
 from gpukin.scan.checks.of_fields import FIELD_CHECKS
 from gpukin.scan.checks.of_gaps import GAP_CHECKS
 from gpukin.scan.checks.of_input import BLOOD_CHECKS
+from gpukin.scan.checks.of_suv import SUV_CHECKS
 from gpukin.scan.contents import Scan
 
-CHECKS = (*FIELD_CHECKS, *CURVE_CHECKS, *GAP_CHECKS, *COLUMN_CHECKS, *BLOOD_CHECKS)
+CHECKS = (*FIELD_CHECKS, *CURVE_CHECKS, *GAP_CHECKS, *COLUMN_CHECKS, *BLOOD_CHECKS, *SUV_CHECKS)
 """In the order in which they run: a fault that would also fail later checks comes first."""
 CHECK_NAMES = tuple(dict.fromkeys(check.name for check in CHECKS))
 

@@ -8,7 +8,7 @@ from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
 from gpukin.models.model import Model
-from gpukin.models.suvr import SUVR
+from gpukin.models.suvr import WindowMean
 from gpukin.scan.checks import frame_order
 from gpukin.scan.checks.check import Fault, ModelCheck, ScanCheck
 from gpukin.scan.checks.jumps import Jump, find_jumps, undone
@@ -32,7 +32,7 @@ _LISTED = 3  # jumps in the evidence
 
 def averages_all(scan: Scan, kind: type[Model]) -> bool:
     """Whether the model is a mean over every frame, to which the clock makes no difference."""
-    return issubclass(kind, SUVR) and len(scan.frames) == len(scan.all_frames)
+    return issubclass(kind, WindowMean) and len(scan.frames) == len(scan.all_frames)
 
 
 def disorder_of(tissue: Tissue) -> Fault | None:
@@ -100,7 +100,7 @@ def _spoils(scan: Scan, model: Model, tissue: Tissue, jumps: list[Jump]) -> bool
     """A jump spoils any fit of its frames. In an integral or a ratio, it may do little harm."""
     change = np.abs(undone(jumps, scan.frames, tissue.mean) - tissue.mean)
     is_fitted = model.weights[change > _HARMLESS * np.abs(tissue.mean)] > 0
-    if is_fitted.any() and not isinstance(model, SUVR):
+    if is_fitted.any() and not isinstance(model, WindowMean):
         return True
     try:
         if scan.voxels:

@@ -12,7 +12,9 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.io.sidecar import HALF_LIVES
+from gpukin.io.units import is_suv
 from gpukin.models.model import Model
+from gpukin.models.suv import SUV
 from gpukin.models.suvr import SUVR
 from gpukin.scan.checks.check import Fault, ModelCheck, ScanCheck
 from gpukin.scan.checks.frame_order import starts_from_nothing
@@ -130,9 +132,10 @@ def _contradictions(scan: Scan, kind: type[Model]) -> Iterator[Fault]:
             yield from _about_correction(fields)
             yield from _about_half_life(fields)
             yield from _about_tracer_name(fields)
-        # A factor that is common to all frames matters only beside blood.
+        # A factor that is common to all frames matters only beside blood, or a dose.
+        has_dose = issubclass(kind, SUV) and not is_suv(scan.sidecar.units)
         errors = [_scale_error(fields) for fields in runs]
-        sizes = [size for size, _ in errors] + ([0.0] if kind.needs_blood else [])
+        sizes = [size for size, _ in errors] + ([0.0] if kind.needs_blood or has_dose else [])
         if np.ptp(sizes) > _HARMLESS:
             _, evidence = max(errors, key=lambda error: abs(error[0]))
             remedy = "Set ImageDecayCorrectionTime to the time to which the scan is corrected."
