@@ -28,9 +28,11 @@ if TYPE_CHECKING:
     from gpukin.api.comparison_result import ComparisonResult, compare_models
     from gpukin.api.fit_result import FitResult, fit_scan
     from gpukin.api.group_result import GroupResult, group_statistics
+    from gpukin.api.occupancy_result import OccupancyResult, estimate_occupancy
     from gpukin.api.release_result import ReleaseResult, detect_release
     from gpukin.api.retest_result import RetestResult, retest_reliability
     from gpukin.denoising.adaptive import Denoised, denoise_adaptive
+    from gpukin.occupancy.lassen import Lassen, lassen_plot
     from gpukin.scan import Scan, load_scan
 
 # A user who only fits plain arrays should not have to wait for these, or for nibabel.
@@ -40,9 +42,11 @@ __getattr__ = on_first_use(
         "api.comparison_result": ("ComparisonResult", "compare_models"),
         "api.fit_result": ("FitResult", "fit_scan"),
         "api.group_result": ("GroupResult", "group_statistics"),
+        "api.occupancy_result": ("OccupancyResult", "estimate_occupancy"),
         "api.release_result": ("ReleaseResult", "detect_release"),
         "api.retest_result": ("RetestResult", "retest_reliability"),
         "denoising.adaptive": ("Denoised", "denoise_adaptive"),
+        "occupancy.lassen": ("Lassen", "lassen_plot"),
         "scan": ("Scan", "load_scan"),
     },
 )
@@ -69,9 +73,11 @@ __all__ = [
     "GroupResult",
     "InputError",
     "InputFunction",
+    "Lassen",
     "Logan",
     "LoganRef",
     "LpNtPET",
+    "OccupancyResult",
     "OneTissue",
     "OneTissueLibrary",
     "Patlak",
@@ -90,10 +96,12 @@ __all__ = [
     "detect_release",
     "estimate_delay",
     "estimate_k2prime",
+    "estimate_occupancy",
     "estimate_tstar",
     "fit_scan",
     "group_statistics",
     "high_binding_curve",
+    "lassen_plot",
     "load_scan",
     "retest_metrics",
     "retest_reliability",

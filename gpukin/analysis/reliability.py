@@ -11,8 +11,7 @@ from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError, blame
 from gpukin.core.progress import Stage, quietly
 from gpukin.core.status import Status, count_statuses
-from gpukin.io.marks import read_marks
-from gpukin.io.names import ResultNames
+from gpukin.io.marks import read_marks, status_beside
 from gpukin.io.nifti import Image, ImageSource
 from gpukin.io.outcome_table import OutcomeTable
 from gpukin.io.subjects import SESSION, Subjects
@@ -94,7 +93,7 @@ def measure_reliability(
     maps = {}
     for outcome, sources in columns.items():
         inside, values = _read_maps(outcome, sources, rows, grid, voxels, stage)
-        beside = [_status_beside(source) for source in sources]
+        beside = [status_beside(_path_of(source)) for source in sources]
         notes += _leave_out_flagged(outcome, values, sources, status or beside, rows, grid, inside)
         maps[outcome] = inside, _metrics_of_voxels(values)
     return VoxelReliability(grid, maps, len(pairs), notes, note_on_order(pairs))
@@ -174,14 +173,6 @@ def _note_on_flagged(analysis: str, statuses: Array, pairs: int) -> str:
         f"({flagged.size / statuses.size:.1%}) are flagged ({kinds}), which leaves out {pairs} "
         f"{'pair' if pairs == 1 else 'pairs'}: see column flagged."
     )
-
-
-def _status_beside(source: ImageSource) -> Path | None:
-    """The map of statuses that a fit saved with this map, if it is still there."""
-    path = _path_of(source)
-    names = ResultNames.of_map(path)
-    status = names and path.with_name(f"{names.status}.nii.gz")
-    return status if status and status.is_file() else None
 
 
 def _path_of(source: ImageSource) -> Path:

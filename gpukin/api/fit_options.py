@@ -256,7 +256,7 @@ def applicable(kind: type[Model], options: AnyFitOptions) -> tuple[AnyFitOptions
         )
     served = {"", *kind.arguments()}
     if not kind.uses_reference(options.settings):
-        served.remove("reference")
+        served.discard("reference")
     declared, kept, notes = options.declared(kind), {}, []
     for name, value in options.values().items():
         if declared[name].serves in served:

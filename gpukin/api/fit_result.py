@@ -20,6 +20,7 @@ from gpukin.engine.backends import check_backend
 from gpukin.io import marks
 from gpukin.io.earlier import Claim
 from gpukin.io.names import ResultNames
+from gpukin.io.one_outcome import MERGED
 from gpukin.io.results import SOFTWARE, Map, ResultFiles
 from gpukin.models.model import Model
 from gpukin.models.registry import describe, find_model
@@ -148,7 +149,10 @@ class FitResult(Result):
             about |= {"_".join(key): describe(*key) for key in self.findings.map_statistics}
             about |= {marks.UNDETERMINED: marks.ABOUT_COLUMN}
             files.tables[names.table] = self.findings.table()
-            files.sidecars[names.table] = about | self._provenance(found.fit)
+            sidecar = about | self._provenance(found.fit)
+            if self.scan.regions and self.scan.regions.merged:
+                sidecar[MERGED] = self.scan.regions.merged_names
+            files.sidecars[names.table] = sidecar
         return files
 
     def _add_maps(self, files: ResultFiles, found: Estimates) -> None:

@@ -78,6 +78,16 @@ COMMANDS = {
         ],
         ("seed", "backend"),
     ),
+    "occupancy": Command(
+        "Occupancy and VND by the Lassen plot of VT, or occupancy from the fall of BPND.",
+        "occupancy:run_occupancy",
+        [
+            Argument("BASELINE", "A table of regions' fits, or a map."),
+            Argument("BLOCKED", "The same of the scan with the drug."),
+            _OUTPUT,
+        ],
+        ("seed", "backend"),
+    ),
     "compare": Command(
         "Compare models and scan lengths on a test-retest study.",
         "compare:run_compare",

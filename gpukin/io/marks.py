@@ -58,6 +58,13 @@ def about_map(fit: Fit) -> dict[str, Any]:
     }
 
 
+def status_beside(path: Path) -> Path | None:
+    """The map of statuses that a fit saved with this map, if it is still there."""
+    names = ResultNames.of_map(path)
+    status = names and path.with_name(f"{names.status}.nii.gz")
+    return status if status and status.is_file() else None
+
+
 def read_marks(path: Path, grid: Image) -> Array | None:
     """Which voxels of a saved map are undetermined, if its marks are still beside it."""
     names = ResultNames.of_map(path)

@@ -13,7 +13,7 @@ from gpukin.io.marks import UNDETERMINED, is_listed
 from gpukin.io.subjects import PARTICIPANT, SESSION, Subjects
 from gpukin.io.table import Table, canonical
 
-_REGION = ("name", "region")
+REGION = ("name", "region")
 _OF_ANALYSIS = ("model", "method", "input", "seg", "atlas", "label", "desc", "pvc", "space", "res")
 _OF_SCAN = ("trc", "task", "ce", "acq", "rec", "run")
 """A test and its retest may differ in these, so they tell analyses apart only where they must."""
@@ -43,7 +43,7 @@ class OutcomeTable:
         table = subjects.table
         sessions, session_header = _sessions(subjects)
         scans = list(zip(subjects.participants, sessions, strict=True))
-        names = _spelt_once(table.texts(*_REGION), scans)
+        names = _spelt_once(table.texts(*REGION), scans)
         keys = [(*scan, name) for scan, name in zip(scans, names, strict=True)]
 
         labels = {one: header for one in (*_OF_ANALYSIS, *_OF_SCAN) if (header := table.find(one))}
@@ -64,7 +64,7 @@ class OutcomeTable:
         rows = [(*scan, *region.values()) for scan, region in zip(scans, regions, strict=True)]
         subjects.require_once(rows, "the same participant, session and name")
 
-        used = {*labels.values(), *map(table.find, SESSION), table.find(*_REGION)}
+        used = {*labels.values(), *map(table.find, SESSION), table.find(*REGION)}
         marks = table.find(UNDETERMINED)
         used |= {marks} | {header for header in table.columns if _describes_fit(header, table)}
         outcomes = _outcomes(subjects, used)
@@ -73,7 +73,7 @@ class OutcomeTable:
             notes.append(f"Scans are paired and pooled whatever their {' and '.join(mixed)}.")
         listed = table.columns[marks] if marks else [""] * len(scans)
         undetermined = {one: is_listed(one, listed) for one in outcomes}
-        return cls(scans, regions, outcomes, _statuses(table), undetermined, notes)
+        return cls(scans, regions, outcomes, read_statuses(table), undetermined, notes)
 
 
 def _sessions(subjects: Subjects) -> tuple[list[str], str | None]:
@@ -116,7 +116,7 @@ def _outcomes(subjects: Subjects, used: set[str | None]) -> dict[str, Array]:
     return {header: table.numbers(header) for header in headers}
 
 
-def _statuses(table: Table) -> Array:
+def read_statuses(table: Table) -> Array:
     """Each row's Status. A row that states none counts as ok."""
     statuses = np.full(len(table.lines), Status.OK)
     if header := table.find("status"):

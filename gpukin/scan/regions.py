@@ -30,6 +30,11 @@ class Regions:
     merged: int = 0
     notes: tuple[str, ...] = ()
 
+    @property
+    def merged_names(self) -> list[str]:
+        """The names of the merged regions."""
+        return self.names[len(self.names) - self.merged :]
+
 
 def index_of(name: str, names: Sequence[str]) -> int:
     """The place of a region's name, in whatever case and with any unit, if that leaves no doubt."""

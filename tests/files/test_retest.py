@@ -1,9 +1,10 @@
 """`gpukin fit --bootstrap`, `gpukin retest` and `gpukin compare`."""
 
+import nibabel as nib
 import numpy as np
 import pytest
 
-from gpukin import retest_metrics
+from gpukin import retest_metrics, retest_reliability
 from gpukin.retest.comparison import Comparison
 from tests.files.study import (
     gpukin,
@@ -164,3 +165,34 @@ def test_compare_on_the_real_study(data, tmp_path):
     summary = load_table(tmp_path / "compare_summary.tsv")
     assert np.all(numbers(summary["ICC"])[np.array(summary["outcome"]) == "VT"] > 0.7)
     assert len(load_table(tmp_path / "compare_stability.tsv")["name"]) == 3 * 2 * 6
+
+
+def test_agreement_by_the_analysis_of_variance(rng):
+    values = rng.normal(5, 1, 9) + rng.normal([[0], [0.3]], 0.2, (2, 9))
+    found = retest_metrics(*values)
+    error = np.sqrt(np.sum((values - values.mean(axis=0)) ** 2) / 9)
+    change = values[1] - values[0]
+    expected = {
+        "Mean": values.mean(),
+        "Diff": change.mean(),
+        "SPD": np.mean(100 * change / values.mean(axis=0)),
+        "SEM": error,
+        "SDD": 2.7719 * error,
+        "SDD_percent": 277.19 * error / values.mean(),
+    }
+    assert {name: found[name] for name in expected} == pytest.approx(expected, 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("sessions", "wanted"),
+    [(("test", "retest"), ()), (("pre", "post"), ()), (("2", "10"), ()), (("b", "a"), ("b", "a"))],
+)
+def test_the_signed_difference_is_the_retest_minus_the_test(sessions, wanted):
+    scans = {"participant_id": ["1", "1", "2", "2"], "session_id": [*sessions] * 2}
+    values = [1.0, 2.0, 4.0, 6.0]
+    regions = retest_reliability(scans | {"name": ["a"] * 4, "VT": values}, session=wanted)
+    assert regions.table()["Diff"] == [1.5]
+    assert f"{sessions[1]} minus {sessions[0]}" in regions.summary()[-1]
+    maps = [nib.Nifti1Image(np.full((2, 2, 2), one), np.eye(4)) for one in values]
+    voxels = retest_reliability(scans | {"VT": maps}, session=wanted)
+    np.testing.assert_allclose(voxels.image("VT", "Diff").dataobj, 1.5)

@@ -1,0 +1,1 @@
+"""Receptor occupancy from a baseline and a blocked scan."""
