@@ -173,7 +173,8 @@ def _errors(found: _Estimate) -> tuple[Array, float, Array]:
     own_share = np.minimum(np.bincount(cluster, leverage), 1 - _SETTLED)
     scores = np.array([np.bincount(cluster, row * weights * found.residual) for row in rows])
     sandwich = scores / (1 - own_share) ** 2 @ scores.T
-    middle = sandwich + np.diag(np.maximum(scale * spread - np.diag(sandwich), 0))
+    trusting = max(scale, 1) * spread  # points that agree by luck do not undo their stated errors
+    middle = sandwich + np.diag(np.maximum(trusting - np.diag(sandwich), 0))
     to_line = np.array([[1, -centre], [0, 1]]) / information
     return to_line @ middle @ to_line.T, freedom, residual
 

@@ -12,7 +12,7 @@ LATE = FRAMES.mid >= 25
 PLOTS = {"logan": "VT", "logan-ref": "DVR", "patlak": "Ki", "patlak-ref": "Kref"}
 
 
-@np.errstate(invalid="ignore")  # the first frame is empty
+@np.errstate(all="ignore")  # the first frame is empty
 def points(name, model, curve):
     """x, y, and the factor from a frame's weight to its point's."""
     if name.endswith("ref"):
