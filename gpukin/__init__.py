@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from gpukin.blood.delay import estimate_delay
+from gpukin.blood.frame_means import input_from_frames
 from gpukin.core.bootstrap import Bootstrap, Spread
 from gpukin.core.errors import BackendError, GpukinError, InputError
 from gpukin.core.estimates import Fit
@@ -11,6 +12,7 @@ from gpukin.core.input_function import InputFunction
 from gpukin.core.lazy import on_first_use
 from gpukin.core.status import Status
 from gpukin.core.version import __version__
+from gpukin.models.best_model import ModelChoice
 from gpukin.models.compartments import OneTissue, OneTissueLibrary, TwoTissue, TwoTissueLibrary
 from gpukin.models.logan import LEGA, MA1, Logan, LoganRef
 from gpukin.models.mean_curves import counts_weights, high_binding_curve
@@ -77,6 +79,7 @@ __all__ = [
     "Logan",
     "LoganRef",
     "LpNtPET",
+    "ModelChoice",
     "OccupancyResult",
     "OneTissue",
     "OneTissueLibrary",
@@ -101,6 +104,7 @@ __all__ = [
     "fit_scan",
     "group_statistics",
     "high_binding_curve",
+    "input_from_frames",
     "lassen_plot",
     "load_scan",
     "retest_metrics",

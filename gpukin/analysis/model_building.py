@@ -1,7 +1,7 @@
 """Build a model for a scan, estimating the settings that the user left out."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from gpukin.analysis.standardisation import standardisation
@@ -11,6 +11,7 @@ from gpukin.core.errors import InputError, blame
 from gpukin.core.input_function import ExaminedInput
 from gpukin.core.record import Recorded
 from gpukin.forward.weights import frame_weights, poisson_weights
+from gpukin.models.arterial import EARLIEST_DELAY, LATEST_DELAY, ArterialModel
 from gpukin.models.model import Model
 from gpukin.models.suv import SUV
 from gpukin.models.suvr import require_dynamic
@@ -20,6 +21,9 @@ from gpukin.scan.contents import Scan
 
 FITTED_DELAY = "fitted to the mean curve"
 _LONGEST_DELAY = 300  # seconds: a longer one was given in another unit
+# Seconds. A mean curve's delay between these leaves room on both sides for those of its tissues.
+_USUAL_MEAN_DELAYS = (0, 30)
+_TYPICAL_MEAN_DELAY = 10
 
 
 @dataclass(frozen=True)
@@ -32,8 +36,9 @@ class Recipe:
         Values of the model's settings. Those that it does not have are ignored.
     weights : str or ndarray, optional
         A scheme, `counts`, or a weight for every frame of the scan before any window.
-    delay : float or "fit"
-        The seconds by which to move the blood later.
+    delay : float, "fit" or "each", optional
+        The seconds by which to move the blood later. With `each`, every curve gets its own.
+        The default is that of `with_defaults`.
     last_frames : int, optional
         Take t* as the mid-time of this frame from the end.
     accept : collection of str
@@ -44,7 +49,7 @@ class Recipe:
 
     settings: Mapping[str, Any] = field(default_factory=dict)
     weights: str | Array | None = None
-    delay: float | Literal["fit"] = "fit"
+    delay: float | Literal["fit", "each"] | None = None
     last_frames: int | None = None
     accept: Collection[str] = ()
     records: Mapping[str, Recorded] = field(default_factory=dict)
@@ -88,6 +93,7 @@ def build_model(
     """
     with blame(scan.path):
         require_dynamic(kind, scan.all_frames)
+    recipe = with_defaults(recipe, kind, scan)
     examination = Examination(scan, recipe.accept)
     if checks:
         examination.before_building(kind)
@@ -101,11 +107,11 @@ def build_model(
         records["window"] = Recorded("{:g}:{:g}".format(*window), "min")
     if kind.needs_blood:
         assert scan.blood
+        assert recipe.delay is not None
         with examination.estimating():
-            records["delay"] = choose_delay(scan, weights, recipe.delay)
+            delayed, records["delay"] = _delayed_input(kind, scan, weights, recipe.delay)
+        arguments |= delayed
         records |= scan.blood.settings
-        blood = scan.blood.prepared.blood.delayed(records["delay"].value / 60)
-        arguments["blood"] = ExaminedInput.of(blood)
 
     with examination.estimating(), blame(scan.path):
         given = _given_settings(kind, scan, recipe, "reference" in arguments)
@@ -130,9 +136,28 @@ def build_model(
     if checks:
         examination.after_building(model)
     records |= model.resolved_settings()
+    if "vb" in recipe.records:
+        records["vb"] = recipe.records["vb"]
     if examination.accepted:
         records["accepted"] = Recorded(", ".join(examination.accepted))
     return BuiltModel(model, records, weights, [*notes, *examination.notes])
+
+
+def with_defaults(recipe: Recipe, kind: type[Model], scan: Scan) -> Recipe:
+    """The recipe with the delay and the blood volume that suit the model and the scan's input.
+
+    With an input from the image, a model fits both for each curve if it can, and if the frames
+    show the bolus: a body's organs differ widely in them. Otherwise one delay is fitted for all.
+    """
+    is_from_image = bool(scan.options.blood_from) and shows_delay(scan.frames)
+    arterial = kind if is_from_image and issubclass(kind, ArterialModel) else None
+    if recipe.delay is None:
+        recipe = replace(recipe, delay="each" if arterial and arterial.fits_delay else "fit")
+    if arterial and arterial.fits_vb and recipe.settings.get("vb") is None:
+        record = Recorded("fit", origin="default with an input from the image")
+        settings, records = {**recipe.settings, "vb": "fit"}, {**recipe.records, "vb": record}
+        recipe = replace(recipe, settings=settings, records=records)
+    return recipe
 
 
 def choose_weights(scan: Scan, given: str | Array | None, default: str) -> tuple[Array, Recorded]:
@@ -165,6 +190,37 @@ def choose_delay(scan: Scan, weights: Array, given: float | Literal["fit"]) -> R
             return Recorded(0.0, "s", "not fitted, as the early frames are too long to show it")
         minutes = estimate_delay(scan.frames, scan.blood.prepared.blood, scan.mean, weights)
         return Recorded(round(60 * minutes, 1), "s", FITTED_DELAY)
+
+
+def _delayed_input(
+    kind: type[Model], scan: Scan, weights: Array, given: float | Literal["fit", "each"]
+) -> tuple[dict[str, Any], Recorded]:
+    """The arguments that give a model its blood and its delay, and the record of that delay."""
+    assert scan.blood
+    arguments: dict[str, Any] = {}
+    if given == "each":
+        assert issubclass(kind, ArterialModel)
+        kind.require_delay_fit()
+        seconds = _range_offset(scan, weights)
+        arguments = {"delay": given, "delay_offset": seconds}
+        limits = f"{seconds + EARLIEST_DELAY:g} to {seconds + LATEST_DELAY:g} s"
+        record = Recorded(given, origin=f"fitted to every curve, from {limits}")
+    else:
+        record = choose_delay(scan, weights, given)
+        seconds = record.value
+    blood = scan.blood.prepared.blood.delayed(seconds / 60)
+    return arguments | {"blood": ExaminedInput.of(blood)}, record
+
+
+def _range_offset(scan: Scan, weights: Array) -> float:
+    """The seconds by which to move the range of the curves' own delays.
+
+    Samples from an arm may lag the tissue by more than that range allows. It then moves, so that it
+    holds the delay of the mean curve. For blood from the image it moves only if it must.
+    """
+    of_mean = choose_delay(scan, weights, "fit").value
+    low, high = (EARLIEST_DELAY, LATEST_DELAY) if scan.options.blood_from else _USUAL_MEAN_DELAYS
+    return 0.0 if low <= of_mean <= high else float(round(of_mean - _TYPICAL_MEAN_DELAY))
 
 
 def _given_settings(
