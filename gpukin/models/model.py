@@ -181,6 +181,8 @@ class Model(ABC):
     """Why resampling its residuals is not valid, if it is not."""
     diagnostics: ClassVar[tuple[str, ...]] = ("AIC",)
     """The results that describe the fit and not the tissue, and so have no error."""
+    earliest_tstar: ClassVar[float] = 0.0
+    """The share of the scan's length before which no t* is estimated."""
     axes: ClassVar[tuple[str, str]] = ("∫input / C (min)", "∫C / C (min)")
     """The labels of the axes of its graphical plot."""
 

@@ -75,6 +75,7 @@ class PatlakRef(ReferenceModel):
     label = "PatlakRef"
     equation = "C / Cr = Kref ∫Cr / Cr + V0"
     axes = ("∫Cr / Cr (min)", "C / Cr")
+    earliest_tstar = 0.25  # the plot starts near 1 and rises little, so its bend is within 10%
     tstar: float = tstar_setting()
     weighted: bool = weighted_setting()
 

@@ -56,7 +56,8 @@ def straight_from(kind: type[Model], arguments: Mapping[str, Any], tacs: AnyArra
     if (plot := model.plot(curve)) is None:
         raise InputError(f"{model.label} has no graphical plot to choose t* from. Give t* itself.")
     x, y = plot
-    for first in range(len(frames) - 2):
+    too_early = np.count_nonzero(frames.mid < model.earliest_tstar * frames.end[-1])
+    for first in range(max(min(too_early, len(frames) - 3), 0), len(frames) - 2):
         if np.all(curve[first:] > 0) and np.all(np.isfinite(x[first:])) and np.ptp(x[first:]) > 0:
             line = np.polynomial.Polynomial.fit(x[first:], y[first:], 1)(x[first:])
             if np.all(np.abs(line - y[first:]) <= _LINEARITY * np.abs(y[first:])):

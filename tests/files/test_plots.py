@@ -48,9 +48,10 @@ def test_weights_follow_decay_by_default_and_steady_the_slope(name):
 
 
 def test_kref_is_ki_over_the_reference_regions_volume(study):
-    curve, reference = truth.tissue(FRAMES, 0.1, 0.3, 0.02), truth.tissue(FRAMES, 0.1, 0.3)
-    fit = gpukin.PatlakRef(FRAMES, reference, tstar=25).fit(curve)
-    assert fit["Kref"] == pytest.approx(0.1 * 0.02 / 0.32 / (0.1 / 0.3), rel=0.01)
+    curve, reference = truth.tissue(FRAMES, 0.1, 0.13, 0.06), truth.tissue(FRAMES, 0.1, 0.13)
+    tstar = gpukin.estimate_tstar(FRAMES, reference, curve, model=gpukin.PatlakRef)
+    fit = gpukin.PatlakRef(FRAMES, reference, tstar=tstar).fit(curve)
+    assert fit["Kref"] == pytest.approx(0.1 * 0.06 / 0.19 / (0.1 / 0.13), rel=0.01)
     options = {"reference": "Cerebellum", "tstar": 25, "weights": "decay"}
     assert "--weighted" in gpukin.fit_scan("patlak-ref", study.tacs, **options).notes[-1]
     assert gpukin.fit_scan("patlak-ref", study.tacs, weighted=True, **options).settings["weighted"]
