@@ -99,7 +99,10 @@ def _lassen(pair: MapPair, grid: Image, is_masked: bool, notes: list[str]) -> Oc
     if left_out := np.count_nonzero(np.isfinite(pair.baseline)) - count:
         notes.append(f"{left_out:,} voxels are left out as wild, or as lying outside the brain.")
     if not is_masked:
-        notes.append("The voxels must share one VND. To use only grey matter, give --mask.")
+        notes.append(
+            "White matter can move the occupancy by a few points, which the interval does not "
+            "include. To use only grey matter, give --mask."
+        )
     what = f"mean over a cube of about {pooled.edge:g} mm" if pooled.edge else "voxel"
     plotted = Plotted(points.x, points.y, lassen.used, what)
     return OccupancyFindings(

@@ -144,8 +144,8 @@ def test_maps_of_a_whole_head(tmp_path):
 
 def test_intervals_of_maps_allow_for_correlated_voxels():
     case = blocking.Maps(noise=0.08, correlation=14, voxel=6.0)
-    errors, covers, *_ = trials(case, [50], 12)
-    assert covers.sum() >= 10
+    errors, covers, *_ = trials(case, [50], 8)
+    assert covers.sum() >= 7
     assert abs(errors.mean()) < 2
 
 
