@@ -15,6 +15,7 @@ _SAMPLE = 2000  # voxels: enough for a typical curve
 _NEAR = 6  # frames on each side, whose largest step from the typical curve bounds the noise
 _CLEAR = 2  # times that step, above which a vertex is not clipped to 0
 _FEW = 30  # zeros in a frame: so few can all lie on the head's surface by chance
+_CHUNK = 1 << 18  # voxels whose curves are copied at once: at first a whole body may be 0
 
 
 def mark_lost(
@@ -53,9 +54,10 @@ def mark_lost(
     for frame, filled in _fill_by_frame(record, suspects, selected & ~empty, shape):
         if not has_edges(shape):
             filled = filled[_cannot_be_noise(_curves_at(places, filled), frame, typical)]
-        if early[frame]:
-            filled = filled[~_not_yet_reached(_curves_at(places, filled), frame, typical)]
-        left[filled] = True
+        for some in np.array_split(filled, len(filled) // _CHUNK + 1):
+            if early[frame]:
+                some = some[~_not_yet_reached(_curves_at(places, some), frame, typical)]
+            left[some] = True
     for array, voxels in places:
         columns = np.flatnonzero(left[voxels])
         array[:, columns] = np.where(array[:, columns] == 0, np.nan, array[:, columns])

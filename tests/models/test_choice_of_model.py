@@ -66,3 +66,15 @@ def test_with_a_fixed_blood_volume_only_tissues_are_candidates():
     fit = ModelChoice(FRAMES, truth.blood(), vb=0.07).fit(CURVES[1:])
     assert fit["choice"].tolist() == [1, 2, 3, 3]
     assert "VB" not in fit
+
+
+def test_a_vessel_gets_its_own_delay():
+    delays = np.array([-6.3, 0, 21.7])
+    times = FRAMES.start[:, None] + FRAMES.duration[:, None] * (np.arange(500) + 0.5) / 500
+    curves = 0.9 * truth.whole_blood(times - delays[:, None, None] / 60).mean(axis=2)
+    model = ModelChoice(FRAMES, truth.blood(), delay="each")
+    fit = model.fit(curves)
+    assert fit["choice"].tolist() == [0, 0, 0]
+    np.testing.assert_allclose(fit["delay"], delays, atol=0.1)
+    np.testing.assert_allclose(fit["VB"], 0.9, 0.005)
+    np.testing.assert_allclose(model.predict(fit), curves, 0.02, 0.2)
