@@ -142,7 +142,7 @@ class _Bolus:
         shape += grid.per_sample(grid.means(shape) == 0)  # level before the onset
         lacking = means - grid.means(edges)
         lacking = np.where(means < 0, lacking, np.maximum(lacking, 0))
-        return edges + shape * grid.per_sample(lacking / grid.means(shape))
+        return np.asarray(edges + shape * grid.per_sample(lacking / grid.means(shape)))
 
 
 def _positive(means: Array) -> Array:
