@@ -15,7 +15,7 @@ from gpukin.scan.contents import Scan
 from gpukin.scan.voxels import Voxels
 
 if TYPE_CHECKING:  # a fit that filters nothing does not load the filters
-    from gpukin.denoising.adaptive import Denoised
+    from gpukin.denoising.denoised_curves import DenoisedCurves
 
 DENOISERS = ("adaptive", "ihypr4d", "none")
 WIDEST_SMOOTHING = 50
@@ -44,16 +44,25 @@ class Filters:
 class FilteredImage:
     """The curves to which a scan's voxels are fitted, and how they were made."""
 
-    curves: Array
-    """(voxels, frames)"""
+    curves: "Array | DenoisedCurves"
+    """(frames, voxels)"""
     method: str
     settings: dict[str, Recorded]
     notes: list[str]
     is_changed: bool = False
     """Whether they differ from the measured curves."""
-    measured_noise: "Denoised | None" = None
+    measured_noise: "DenoisedCurves | None" = None
     """What adaptive denoising found, if it removed anything."""
-    is_smoothed: bool = False
+
+    def take(self, numbers: Array) -> Array:
+        """The curves (frames, voxels) of the voxels with these rising numbers."""
+        if isinstance(self.curves, np.ndarray):
+            return self.curves.take(numbers, axis=1)
+        return np.asarray(self.curves.take(numbers))
+
+    def whole(self) -> Array:
+        """All the curves (frames, voxels)."""
+        return self.curves if isinstance(self.curves, np.ndarray) else self.curves.whole()
 
 
 def filter_image(
@@ -63,11 +72,11 @@ def filter_image(
     voxels, method = scan.voxels, filters.method_for(kind)
     assert voxels
     origin = "given" if filters.denoise else "default"
-    found = FilteredImage(voxels.curves, method, {"denoise": Recorded(method, origin=origin)}, [])
+    found = FilteredImage(voxels.curves.T, method, {"denoise": Recorded(method, origin=origin)}, [])
     if voxels.image.surface and (filters.smooth or method == "ihypr4d"):
         raise InputError(f"{scan.path}: {_NO_NEIGHBOURS}. Leave out --smooth and --denoise.")
     if method == "adaptive":
-        found = _with_adaptive(found, denoise_scan(scan, backend, stage))
+        found = _with_adaptive(found, scan, denoise_scan(scan, backend, stage))
     elif method == "ihypr4d":
         found = replace(found, curves=_ihypr4d(voxels, backend, stage), is_changed=True)
     if filters.smooth:
@@ -75,33 +84,37 @@ def filter_image(
 
         fwhm = filters.smooth / voxels.image.voxel_size[::-1]
         progress = stage("Smoothing", len(voxels.curves))
-        curves = smooth_curves(found.curves.T, voxels.volume, fwhm, backend, progress).T
+        curves = smooth_curves(found.whole(), voxels.volume, fwhm, backend, progress)
         settings = found.settings | {"smooth": Recorded(filters.smooth, "mm")}
-        found = replace(found, curves=curves, settings=settings, is_changed=True, is_smoothed=True)
+        found = replace(found, curves=curves, settings=settings, is_changed=True)
     return found
 
 
-def denoise_scan(scan: Scan, backend: str, stage: Stage) -> "Denoised":
-    """Adaptive denoising of a scan's voxels, as (frames, voxels). It skips frames of weight 0."""
-    from gpukin.denoising.adaptive import Denoised, denoise_curves
+def denoise_scan(scan: Scan, backend: str, stage: Stage) -> "DenoisedCurves":
+    """Adaptive denoising of a scan's voxels. It skips frames of weight 0."""
+    from gpukin.denoising.adaptive import denoise_curves
+    from gpukin.denoising.denoised_curves import DenoisedCurves
 
     assert scan.voxels
     curves = scan.voxels.curves.T
     if scan.voxels.image.surface:
-        return Denoised.unchanged(curves, _NO_NEIGHBOURS)
+        return DenoisedCurves(curves, (), _NO_NEIGHBOURS)
     usable = ~np.isin(np.arange(scan.window.start, scan.window.stop), scan.unweighted)
     progress = stage("Denoising", curves.shape[1])
     return denoise_curves(curves, scan.voxels.volume, scan.frames, usable, backend, progress)
 
 
-def _with_adaptive(plain: FilteredImage, denoised: "Denoised") -> FilteredImage:
+def _with_adaptive(plain: FilteredImage, scan: Scan, denoised: "DenoisedCurves") -> FilteredImage:
+    from gpukin.forward.noise import noise_level
+
     record = plain.settings["denoise"]
     if denoised.note:
         record = replace(record, origin=f"{record.origin}; nothing was removed")
         return replace(plain, settings={"denoise": record}, notes=[denoised.summary])
     how = "measured; a voxel's SD over the mean activity"
-    settings = {"denoise": record, "noise": Recorded(round(100 * denoised.level, 1), "%", how)}
-    return FilteredImage(denoised.values.T, plain.method, settings, [], True, denoised)
+    level = noise_level(scan.frames, denoised.largest.mean, denoised.noise)
+    settings = {"denoise": record, "noise": Recorded(round(100 * level, 1), "%", how)}
+    return FilteredImage(denoised, plain.method, settings, [], True, denoised)
 
 
 def _ihypr4d(voxels: Voxels, backend: str, stage: Stage) -> Array:
@@ -110,4 +123,4 @@ def _ihypr4d(voxels: Voxels, backend: str, stage: Stage) -> Array:
 
     denoiser = partial(Denoiser(voxels.image.voxel_size), backend=backend)
     progress = stage("Denoising", len(voxels.curves))
-    return filter_as_image(denoiser, voxels.curves.T, voxels.volume, progress).T
+    return filter_as_image(denoiser, voxels.curves.T, voxels.volume, progress)

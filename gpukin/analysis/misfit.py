@@ -48,9 +48,11 @@ def misfit_map(model: Model, voxels: Voxels, backend: str) -> Array:
     along = np.maximum(np.round(CUBE / voxels.image.voxel_size), _FEWEST_ALONG).astype(int)
     if voxels.image.surface:
         along[:] = 1
-    shape, places = np.array(voxels.image.shape), np.flatnonzero(voxels.mask)
+    shape, places = voxels.image.shape, np.flatnonzero(voxels.mask).astype(np.int32)
     cube = np.zeros(len(places), np.int32)
-    for size, edge, stride in zip(shape, along, np.cumprod([1, *shape[:2]]), strict=True):
+    for size, edge, stride in zip(
+        shape, along.tolist(), (1, shape[0], shape[0] * shape[1]), strict=True
+    ):
         cube *= -(-size // edge)
         cube += places // stride % size // edge
     used = np.flatnonzero(np.bincount(cube))

@@ -19,7 +19,7 @@ from gpukin.scan.contents import Scan
 _LARGEST_ERROR = 0.2  # of a denoised curve: with more, its outcome may be off by a factor of two
 _STEP = 3  # curves whose variances are nearest to the same power of this are judged together
 _NO_FLOOR, _TINY = -128, 1e-36  # the power for a curve that was not denoised; the least variance
-_CHUNK_VALUES = 1 << 24
+_CHUNK_VALUES = 1 << 22
 
 
 def estimate_voxels(
@@ -27,8 +27,8 @@ def estimate_voxels(
 ) -> Estimates:
     """Fit the filtered curves. Diagnostics, such as AIC, are those of the measured ones."""
     if not filtered.is_changed:
-        return estimate(model, filtered.curves, computation, stage)
-    progress = stage("Fitting", len(filtered.curves))
+        return estimate(model, scan.curves, computation, stage)
+    progress = stage("Fitting", len(scan.curves))
     fit = fit_filtered(model, filtered, computation.backend, progress)
     if diagnostics := [name for name in fit if name in {*model.diagnostics} - {*CATEGORIES}]:
         plain = model.fit(scan.curves, computation.backend, stage("Judging", len(scan.curves)))
@@ -45,22 +45,22 @@ def fit_filtered(
     """A denoised curve has next to no residuals, so its status is judged by its known error."""
     denoised = filtered.measured_noise
     if not denoised:
-        return model.fit(filtered.curves, backend, progress)
-    powers = np.full(len(filtered.curves), _NO_FLOOR, np.int8)
-    for part in denoised.errors:
+        return model.fit(filtered.whole().T, backend, progress)
+    powers = np.full(denoised.measured.shape[1], _NO_FLOOR, np.int8)
+    for part in (one.errors for one in denoised.parts):
         variance = (model.weights * part.variance)[model.weights > 0].mean() * part.scale**2
         powers[part.curves] = np.round(np.log(np.maximum(variance, _TINY)) / np.log(_STEP))
     fit = None
     for power in np.unique(powers):
         alike, floor = np.flatnonzero(powers == power), _STEP ** float(power) * (power > _NO_FLOOR)
         for span in spans(len(alike), _CHUNK_VALUES // len(model.frames)):
-            curves = filtered.curves.T.take(alike[span], axis=1).T
+            curves = filtered.take(alike[span]).T
             own = model.fit(curves, backend, progress, least_variance=floor)
             backend, fit = own.backend, fit or _blank(own, len(powers))
             for whole, values in zip(_arrays(fit), _arrays(own), strict=True):
                 whole[alike[span]] = values
     assert fit
-    for part in denoised.errors:
+    for part in (one.errors for one in denoised.parts):
         faint = part.curves[part.relative > _LARGEST_ERROR]
         fit.status[faint[fit.status[faint] == Status.OK]] = Status.ILL_CONDITIONED
     return fit
@@ -96,11 +96,11 @@ def _bootstrap(
         plain = estimate(model, scan.curves, computation, stage).bootstrap
         assert plain
         return _about(fit, plain)
-    is_own = filtered.measured_noise is not None and not filtered.is_smoothed
-    curves, progress = denoised.values.T, stage("Bootstrapping", len(scan.curves))
-    centre = fit if is_own else model.fit(curves, backend)
+    is_own, progress = filtered.curves is denoised, stage("Bootstrapping", len(scan.curves))
+    centre = fit if is_own else model.fit(denoised.whole().T, backend)
+    errors = [part.errors for part in denoised.parts]
     draws = computation.replicates, computation.seed
-    posterior = propagate(model, curves, centre, denoised.errors, *draws, backend, progress)
+    posterior = propagate(model, denoised.take, centre, errors, *draws, backend, progress)
     return posterior if is_own else _about(fit, posterior)
 
 

@@ -99,3 +99,10 @@ def like(array: AnyArray, template: AnyArray) -> AnyArray:
 def spans(count: int, size: int) -> Iterator[slice]:
     """Divide `count` items into slices of at most `size` items."""
     return (slice(first, min(first + size, count)) for first in range(0, count, size))
+
+
+def bounding_box(mask: Array) -> tuple[slice, ...]:
+    """The smallest box that holds all of a mask, which must not be empty."""
+    axes = set(range(mask.ndim))
+    used = (np.flatnonzero(mask.any(axis=tuple(axes - {axis}))) for axis in range(mask.ndim))
+    return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in used)

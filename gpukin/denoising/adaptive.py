@@ -19,6 +19,7 @@ from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
 from gpukin.core.uncertainty import CurveErrors
 from gpukin.denoising.components import FEWEST_FRAMES, Components, Unmeasurable, find_components
+from gpukin.denoising.denoised_curves import DenoisedCurves, Part
 from gpukin.denoising.neighbourhood import Neighbourhood
 from gpukin.denoising.tiles import CHUNK, Tile, columns_of, index_of, tiles_of
 from gpukin.denoising.wiener import Filtered, WienerFilter
@@ -54,26 +55,15 @@ class Denoised:
         NaN if nothing was removed.
     note : str
         Why nothing was removed, or the empty string.
+    summary : str
+        A sentence on what was done.
     """
 
     values: AnyArray
     noise: Array
     level: float
     note: str
-    errors: tuple[CurveErrors, ...] = ()
-    """The errors of the curves, for each part of the mask that was denoised."""
-
-    @classmethod
-    def unchanged(cls, curves: AnyArray, note: str) -> "Denoised":
-        """The result for curves of shape (frames, voxels) whose noise cannot be measured."""
-        return cls(curves, np.full(len(curves), np.nan), np.nan, note)
-
-    @property
-    def summary(self) -> str:
-        """A sentence on what was done."""
-        if self.note:
-            return f"The image was not denoised, as {self.note}."
-        return f"The image was denoised. Its noise was {self.level:.1%}."
+    summary: str
 
     def __repr__(self) -> str:
         return f"<Denoised: {self.summary}>"
@@ -119,8 +109,12 @@ def denoise_adaptive(
         values = image.T.astype(np.float32, order="C")
         flat, places = values.reshape(len(frames), -1), like(np.flatnonzero(mask.T), image)
         found = denoise_curves(flat.take(places, axis=1), mask.T, frames, backend=backend)
-        flat[:, places] = found.values
-    return Denoised(values.T, found.noise, found.level, found.note)
+        flat[:, places] = found.whole()
+    if found.note:
+        return Denoised(values.T, found.noise, np.nan, found.note, found.summary)
+    level = noise_level(frames, found.largest.mean, found.noise)
+    summary = f"The image was denoised. Its noise was {level:.1%}."
+    return Denoised(values.T, found.noise, level, "", summary)
 
 
 def denoise_curves(
@@ -130,37 +124,27 @@ def denoise_curves(
     usable: Array | None = None,
     backend: str = "auto",
     progress: Progress | None = None,
-) -> Denoised:
+) -> DenoisedCurves:
     """As `denoise_adaptive`, for float32 curves of shape (frames, voxels of a 3D mask in C order).
 
     Only the frames that `usable` marks are used and changed.
     """
     numbers = np.arange(len(frames)) if usable is None else np.flatnonzero(usable)
     if len(numbers) < FEWEST_FRAMES:
-        return Denoised.unchanged(
-            curves, f"under {FEWEST_FRAMES} frames are too few to measure the noise"
-        )
-    result, errors, measured = curves.copy(), [], []
-    note = "no voxel has any activity"
-    for tile in _parts(mask, curves):
+        note = f"under {FEWEST_FRAMES} frames are too few to measure the noise"
+        return DenoisedCurves(curves, (), note)
+    parts, note = [], "no voxel has any activity"
+    for tile in _tiles_with_values(mask, curves):
         try:
-            components, mean, found = _denoise_tile(tile, curves, frames, numbers, backend, result)
+            parts.append(_denoise_tile(tile, curves, frames, numbers, backend))
         except Unmeasurable as reason:
             note = str(reason)
-        else:
-            errors.append(found)
-            noise = np.full(len(frames), np.nan)
-            noise[components.frames] = components.noise
-            measured.append((noise, mean))
         if progress:
             progress(int(np.count_nonzero(tile.own)))
-    if not errors:
-        return Denoised.unchanged(curves, note)
-    noise, mean = measured[np.argmax([len(one.curves) for one in errors])]
-    return Denoised(result, noise, noise_level(frames, mean, noise), "", tuple(errors))
+    return DenoisedCurves(curves, tuple(parts), "" if parts else note)
 
 
-def _parts(mask: Array, curves: AnyArray) -> Iterator[Tile]:
+def _tiles_with_values(mask: Array, curves: AnyArray) -> Iterator[Tile]:
     """The tiles' voxels that have values. Those of a hot organ are a part of their own.
 
     Otherwise a full bladder would count as the signal of all the tissue about it.
@@ -192,9 +176,9 @@ def _fewest_voxels(frames: int) -> int:
 
 
 def _denoise_tile(
-    tile: Tile, curves: AnyArray, frames: Frames, usable: Array, backend: str, result: AnyArray
-) -> tuple[Components, Array, CurveErrors]:
-    """Write a tile's own curves into `result`. It gives their components, mean and errors."""
+    tile: Tile, curves: AnyArray, frames: Frames, usable: Array, backend: str
+) -> Part:
+    """Denoise a tile's own voxels, with the help of those in its margin."""
     count, fewest = len(tile.columns), _fewest_voxels(len(usable))
     if count < fewest or not tile.own.any():
         raise Unmeasurable(f"under {fewest} voxels have activity, too few to measure the noise")
@@ -216,15 +200,9 @@ def _denoise_tile(
     with device_of(rows):
         filtered = WienerFilter(tile.inside, rows[signal:-1], rows[-1])(rows[:signal])
 
-    own = np.flatnonzero(tile.own)
-    amounts, synthesis = like(filtered.amounts, curves), like(components.synthesis, curves)
-    for span in spans(len(own), CHUNK):
-        smooth = synthesis @ columns_of(amounts, own[span])
-        places = index_of(tile.columns[own[span]], curves)
-        for frame, values in zip(components.frames.tolist(), smooth, strict=True):
-            result[frame, places] = values
-
-    return components, sample.mean(axis=1), _errors(tile, len(frames), components, filtered)
+    amounts = like(columns_of(filtered.amounts, np.flatnonzero(tile.own)), curves)
+    errors = _errors(tile, len(frames), components, filtered)
+    return Part(components, amounts, errors, sample.mean(axis=1))
 
 
 def _errors(tile: Tile, frames: int, components: Components, filtered: Filtered) -> CurveErrors:
@@ -242,13 +220,13 @@ def _errors(tile: Tile, frames: int, components: Components, filtered: Filtered)
     variance = np.zeros(frames)
     variance[components.frames] = components.noise**2 * np.exp(np.mean(np.log(values)))
     return CurveErrors(
-        curves=tile.columns[tile.own],
+        curves=tile.columns[tile.own].astype(np.int32),
         variance=variance,
         shared=shapes @ (vectors * np.sqrt(values)),
         scale=scale,
         shapes=shapes,
         amounts=doubtful,
-        relative=error / np.maximum(amplitude, error),
+        relative=(error / np.maximum(amplitude, error)).astype(np.float16),
     )
 
 

@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpukin.core.arrays import AnyArray, Array, library, like, spans, to_host
+from gpukin.core.arrays import AnyArray, Array, bounding_box, library, like, spans, to_host
 
 CHUNK = 1 << 14
 """So many voxels' curves stay in a CPU's cache."""
 _MOST_VOXELS = 1_500_000  # in a box: a head in voxels of 2 mm fits in one
 _LONGEST = 256  # voxels along an edge, since smoothing costs more along a longer one
-_MARGIN = 8  # voxels that a box shares with its neighbour, so that no seam shows
+_MARGIN = 8  # voxels that a box shares with its neighbour, so that each has whole surroundings
 _WIDEST_MARGIN = 40  # which still leaves room in a box
 
 Box = tuple[slice, ...]
@@ -89,11 +89,8 @@ def _cores(mask: Array, box: Box, margin: int) -> Iterator[Box]:
 
 def _tight(mask: Array, box: Box) -> Box:
     """The smallest box that holds the same voxels of the mask."""
-    used = (
-        edge.start + np.flatnonzero(mask[box].any(axis=_others(axis)))
-        for axis, edge in enumerate(box)
-    )
-    return tuple(slice(int(along[0]), int(along[-1]) + 1) for along in used)
+    pairs = zip(box, bounding_box(mask[box]), strict=True)
+    return tuple(slice(edge.start + own.start, edge.start + own.stop) for edge, own in pairs)
 
 
 def _with_margin(box: Box, margin: int) -> Box:

@@ -26,6 +26,8 @@ _ZEROS = (("Ki", "K1"), ("Ki", "k3"), ("k4",), ())
 """The results that are 0 under each model. Any other that it lacks is NaN."""
 _MODEL_ERROR = 0.005
 """No model or input is exact to under this share of a curve, so a closer fit is no evidence."""
+_VESSEL = 0.9
+"""A fit with a larger VB stands for blood alone."""
 _EQUILIBRATED = 3
 """A tissue whose slowest rate times the scan's length is over this traps nothing."""
 _CHUNK = 1 << 18  # curves, so that the candidates' results take little memory
@@ -184,6 +186,9 @@ class ModelChoice(ArterialModel):
                 squares[code] = count * np.exp((fits[code]["AIC"] - 2 * unknowns[code]) / count)
             floor = _MODEL_ERROR**2 * (self.weights @ np.square(curves)) + count * least_variance
             criteria = [count * np.log(squares[one] + floor) + 2 * unknowns[one] for one in fits]
+        if self._vessel:  # with next to no tissue, its rates are 0 / 0
+            for row, code in enumerate(fits):
+                criteria[row][(fits[code]["VB"] > _VESSEL) & (code > 0)] = np.inf
         choice = np.array(list(fits))[np.argmin(np.nan_to_num(criteria, nan=np.inf), axis=0)]
         out.status[:] = fits[1].status
         has_signal = ~np.isin(out.status, (Status.NO_SIGNAL, Status.NOT_FINITE))

@@ -1,6 +1,6 @@
 """Carry the known errors of denoised curves through a model, to its results."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import product
 
 import numpy as np
@@ -19,12 +19,12 @@ _QUANTILE = 1.96  # of the normal distribution: the errors rest on thousands of 
 _MOST_DEVIATIONS = 2.0
 """A normal SD is 1.48 median absolute deviations. One over this many comes from a few wild
 replicates, and would grow without end as more were drawn."""
-_CHUNK_VALUES = 1 << 24
+_CHUNK_VALUES = 1 << 22
 
 
 def propagate(
     model: Model,
-    curves: Array,
+    curves_of: Callable[[Array], Array],
     fit: Fit,
     errors: Iterable[CurveErrors],
     replicates: int,
@@ -32,22 +32,24 @@ def propagate(
     backend: str,
     progress: Progress | None,
 ) -> Bootstrap:
-    """Refit curves (voxels, frames) with draws of their errors added. `fit` is their own fit.
+    """Refit curves with draws of their errors added. `fit` is their own fit.
 
-    A curve that none of the `errors` describes gets no standard error.
+    `curves_of` gives the curves (frames, curves) with some numbers. A curve that none of the
+    `errors` describes gets no standard error.
     """
     check_replicates(replicates)
+    count, frames = fit.status.size, len(model.frames)
     names = [name for name in model.results if name not in model.diagnostics]
-    error, deviation = np.full((2, len(names), len(curves)), np.nan, np.float32)
-    failed = np.full(len(curves), replicates, np.int32)
+    error, deviation = np.full((2, len(names), count), np.nan, np.float32)
+    failed = np.full(count, replicates, np.int32)
     for (own_model, fitted), part in product(model.fitted_by(fit), errors):
         problem = own_model.replicates_problem
         task = Perturbation(problem, part.draws(replicates, seed)[..., model.frames_read]).task
-        chosen = choose_backend(backend, Job([task], len(curves), curves.nbytes))
+        chosen = choose_backend(backend, Job([task], count, 4 * count * frames))
         numbers, sizes = part.curves[fitted[part.curves]], part.sizes[:, fitted[part.curves]]
-        for span in spans(len(numbers), _CHUNK_VALUES // curves.shape[1]):
+        for span in spans(len(numbers), _CHUNK_VALUES // frames):
             own = numbers[span]
-            items = np.vstack([curves.T[model.frames_read].take(own, axis=1), sizes[:, span]])
+            items = np.vstack([curves_of(own)[model.frames_read], sizes[:, span]])
             sds, mads, failed[own] = map(to_host, chosen.run(task, items, progress))
             for name, sd, mad in zip(problem.formulas.names, sds, mads, strict=True):
                 if name in names:

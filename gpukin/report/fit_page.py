@@ -132,9 +132,8 @@ def _voxel_fits(
         "Mean of the mask",
         *(f"Voxel {x}, {y}, {z}" for x, y, z in zip(*places, strict=True)),
     ]
-    measured, fitted = (
-        np.vstack([findings.scan.mean, one.curves[chosen]]) for one in (voxels, filtered)
-    )
+    measured = np.vstack([findings.scan.mean, voxels.curves[chosen]])
+    fitted = np.vstack([findings.scan.mean, *(filtered.take(one).T for one in chosen[:, None])])
     refit = findings.model.fit(fitted, fit.backend)
     refit.status[1:] = fit.status[chosen]
     picture = _fit_picture(findings, titles, measured, refit)

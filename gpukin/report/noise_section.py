@@ -9,6 +9,7 @@ from gpukin.core.arrays import Array, spans
 from gpukin.report import curve_plots as figures
 from gpukin.report.page import Picture, Section
 from gpukin.report.slices import Slicer, colour_range, percentiles
+from gpukin.scan.contents import Scan
 
 _LEAST_SCALE = 10  # percent: so that a misfit of no account is not drawn in bright colours
 _CHUNK = 1 << 14
@@ -25,15 +26,16 @@ def noise_section(findings: FitFindings, filtered: FilteredImage, slicer: Slicer
     section = Section("Denoising", text)
     frames, unit = scan.frames, scan.sidecar.units or "activity"
     late = int(np.argmin(np.abs(frames.mid - (frames.start[0] + 2 * frames.end[-1]) / 3)))
-    measured, kept = scan.curves[:, late], filtered.curves[:, late]
+    from_frame, from_mean = _removed(scan, filtered, late)
+    measured = scan.curves[:, late]
+    kept = measured - from_frame
     limits = colour_range(kept)
     when = f"The frame at {frames.mid[late]:.3g} min"
-    removed = _mean_removed(scan.curves, filtered.curves, frames.duration)
     section.pictures = [
         slicer.picture(measured, unit, f"{when}, as measured.", "gray", limits=limits),
         slicer.picture(kept, unit, f"{when}, as it was fitted.", "gray", limits=limits),
-        slicer.picture(measured - kept, unit, "What was removed from that frame.", "RdBu_r"),
-        slicer.picture(removed, unit, "What was removed from the mean of all frames.", "RdBu_r"),
+        slicer.picture(from_frame, unit, "What was removed from that frame.", "RdBu_r"),
+        slicer.picture(from_mean, unit, "What was removed from the mean of all frames.", "RdBu_r"),
     ]
     if denoised := filtered.measured_noise:
         curves = {"Mean curve": scan.mean, "Noise of a voxel (SD)": denoised.noise}
@@ -62,8 +64,12 @@ def misfit_section(findings: FitFindings, slicer: Slicer, backend: str) -> Secti
     return Section("Misfit", text, [picture])
 
 
-def _mean_removed(measured: Array, kept: Array, duration: Array) -> Array:
-    shares = (duration / duration.sum()).astype(np.float32)
+def _removed(scan: Scan, filtered: FilteredImage, frame: int) -> tuple[Array, Array]:
+    """What each voxel lost from one frame, and from its mean over time."""
+    shares = (scan.frames.duration / scan.frames.duration.sum()).astype(np.float32)
+    of_frame, of_mean = np.empty((2, len(scan.curves)), np.float32)
     with np.errstate(invalid="ignore", over="ignore"):
-        parts = [(measured[span] - kept[span]) @ shares for span in spans(len(kept), _CHUNK)]
-    return np.concatenate(parts)
+        for span in spans(len(of_mean), _CHUNK):
+            lost = scan.curves[span].T - filtered.take(np.arange(span.start, span.stop))
+            of_frame[span], of_mean[span] = lost[frame], shares @ lost
+    return of_frame, of_mean

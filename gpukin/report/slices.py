@@ -10,7 +10,7 @@ from matplotlib.colors import ListedColormap
 from matplotlib.figure import Figure
 from nibabel import affines, orientations
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import Array, bounding_box
 from gpukin.io.nifti import Image
 from gpukin.report.page import Picture
 from gpukin.report.style import WIDTH
@@ -39,13 +39,14 @@ class Slicer:
         affine = grid.affine
         turn = orientations.io_orientation(affine)
         self._size = affines.voxel_sizes(affine)[np.argsort(turn[:, 0])]
-        number = np.zeros(mask.size, np.int32)  # of each voxel among those in the mask, from 1
-        number[mask] = np.arange(1, len(focus) + 1)
-        volume = orientations.apply_orientation(number.reshape(grid.shape, order="F"), turn)
+        inside = mask.reshape(grid.shape[::-1])
+        inside = inside[bounding_box(inside)]
+        number = np.zeros(inside.shape, np.int32)  # of each voxel among those in the mask, from 1
+        number[inside] = np.arange(1, len(focus) + 1, dtype=np.int32)
+        volume = orientations.apply_orientation(number.T, turn)
         hot = np.append(False, focus >= percentiles(focus, [99])[0])[volume]
         used = [np.flatnonzero(volume.any(axis=_others(axis))) for axis in range(3)]
         centre = [int(np.argmax(hot.sum(axis=_others(axis)))) for axis in range(3)]
-        box = [slice(along[0], along[-1] + 1) for along in used]
 
         self.is_body = not self._is_surface and is_body(volume > 0, float(self._size.prod()))
         across = 1 if self.is_body else 2
@@ -53,10 +54,10 @@ class Slicer:
         places[np.argmin(np.abs(places - centre[across]))] = centre[across]
         cuts = [(across, int(place)) for place in np.unique(places)]
         cuts += [(axis, centre[axis]) for axis in reversed(range(across))]
-        self._numbers = volume[tuple(box)] if self.is_body else None
+        self._numbers = volume if self.is_body else None
         self._planes: list[tuple[int, Array]] = []
         for axis, index in cuts:
-            plane = volume[(*box[:axis], index, *box[axis + 1 :])].T
+            plane = np.moveaxis(volume, axis, 0)[index].T
             if min(plane.shape) > 1 or not self._planes:
                 self._planes.append((axis, plane.copy()))
 

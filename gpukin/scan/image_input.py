@@ -53,7 +53,7 @@ def _from_injection(scan: Scan, region: Region) -> Scan:
     if scan.voxels:
         mask = scan.voxels.mask_of(region)
         voxels = read_voxels(scan.runs, window, mask, None, {}, quietly)
-        voxels, regions = replace(voxels, known_regions={region: mask}), None
+        voxels, regions = replace(voxels, known_regions={region: np.packbits(mask)}), None
     else:
         voxels, regions = None, table_regions(scan.runs, window)
     early = Scan(scan.runs, scan.options, window, voxels, regions, merges=scan.merges)

@@ -57,14 +57,26 @@ class Voxels:
     curves: Array
     made_mask: bool
     labels: Labels | None
-    outer_mask: Array
-    """Voxels that are not fitted, but belong to a region. Regions are averaged whole."""
+    outer_bits: Array
+    """`outer_mask`. This and the masks below are packed, as a body's grid has 10^8 voxels."""
     outer_curves: Array
     known_regions: Mapping[ByMask | ByName, Array]
     """The masks of the regions that were named when the image was read."""
-    lost: Array
-    """The voxels in memory that lie outside the field of view in any frame."""
+    lost_bits: Array
     notes: tuple[str, ...] = ()
+
+    @property
+    def outer_mask(self) -> Array:
+        """Voxels that are not fitted, but belong to a region. Regions are averaged whole."""
+        return self._unpacked(self.outer_bits)
+
+    @property
+    def lost(self) -> Array:
+        """The voxels in memory that lie outside the field of view in any frame."""
+        return self._unpacked(self.lost_bits)
+
+    def _unpacked(self, bits: Array) -> Array:
+        return np.unpackbits(bits, count=len(self.mask)).view(bool)
 
     @property
     def volume(self) -> Array:
@@ -74,7 +86,7 @@ class Voxels:
     def mask_of(self, region: ByMask | ByName) -> Array:
         """The voxels of a region."""
         if region in self.known_regions:
-            return self.known_regions[region]
+            return self._unpacked(self.known_regions[region])
         voxels = region.voxels(self.image, self.labels)
         if isinstance(region, ByMask) and why_resampled(Image.of(region.source), self.image):
             checked_on_head(Image.of(region.source), self.image, *self._mean_and_head())
@@ -116,8 +128,9 @@ class Voxels:
 
         If most lie outside the field of view it is NaN; or, if it is `required`, that is refused.
         """
-        parts = [(self.curves, self.mask), (self.outer_curves, self.outer_mask)]
-        unread, lost = mask & ~(self.mask | self.outer_mask), self.lost
+        outer_mask, lost = self.outer_mask, self.lost
+        parts = [(self.curves, self.mask), (self.outer_curves, outer_mask)]
+        unread = mask & ~(self.mask | outer_mask)
         if unread.any():
             (unread_curves,), also_lost = _read(runs, window, [unread], quietly)
             parts.append((unread_curves, unread))
@@ -139,12 +152,13 @@ class Voxels:
         """The mean curve of each label."""
         if self.labels is None:
             return None
-        values = self.labels.values * ~self.lost if self.lost.any() else self.labels.values
+        lost = self.lost
+        values = self.labels.values * ~lost if lost.any() else self.labels.values
         labels = [values[held] for held in (self.mask, self.outer_mask)]
         means = pooled_means(
             [self.curves, self.outer_curves], labels, np.array([*self.labels.names])
         )
-        means[_mostly_lost(self.labels, self.lost)] = np.nan
+        means[_mostly_lost(self.labels, lost)] = np.nan
         return Regions(list(self.labels.names.values()), means)
 
     def cropped(self, frames: slice) -> "Voxels":
@@ -190,8 +204,9 @@ def read_voxels(
         outer_mask &= ~mask
         (curves, outer_curves), lost = _read(runs, window, [mask, outer_mask], stage, inflated)
     notes += _notes_on(lost, labels)
-    held = outer_mask, outer_curves, known_regions
-    return Voxels(image, mask, curves, made_mask, labels, *held, lost, tuple(dict.fromkeys(notes)))
+    packed = {region: np.packbits(inside) for region, inside in known_regions.items()}
+    held = np.packbits(outer_mask), outer_curves, packed, np.packbits(lost)
+    return Voxels(image, mask, curves, made_mask, labels, *held, tuple(dict.fromkeys(notes)))
 
 
 def _head_of(image: Image, mean: Array) -> Array:
