@@ -2,10 +2,13 @@
 
 from dataclasses import replace
 
+import numpy as np
+
+from gpukin.core.arrays import Array
 from gpukin.core.progress import quietly
 from gpukin.scan.blood_options import BloodOptions
 from gpukin.scan.contents import Scan
-from gpukin.scan.derived_blood import BloodPool, derive_blood
+from gpukin.scan.derived_blood import BloodPool, DerivedBlood, derive_blood
 from gpukin.scan.dropouts import without_dropouts
 from gpukin.scan.input_sources import InputSources
 from gpukin.scan.references import ByMask, ByName, Region
@@ -30,6 +33,15 @@ def with_derived_blood(scan: Scan) -> Scan:
     return replace(scan, blood=derive_blood(sources, pool, scan.frames))
 
 
+def is_input(scan: Scan, curve: Array) -> bool:
+    """Whether a region's curve is the very one that gives the scan its input."""
+    pool = scan.blood.pool if isinstance(scan.blood, DerivedBlood) else None
+    if pool is None:
+        return False
+    first = int(np.searchsorted(pool.frames.start, scan.frames.start[0]))
+    return bool(np.allclose(curve, pool.means[first : first + len(curve)], atol=0))
+
+
 def _from_injection(scan: Scan, region: Region) -> Scan:
     """Enough of the scan to give a region's curve in the frames before the window too."""
     if not scan.window.start:
@@ -41,7 +53,7 @@ def _from_injection(scan: Scan, region: Region) -> Scan:
     if scan.voxels:
         mask = scan.voxels.mask_of(region)
         voxels = read_voxels(scan.runs, window, mask, None, {}, quietly)
-        voxels, regions = replace(voxels, known_regions={region: mask}), None
+        voxels, regions = replace(voxels, known_regions={region: np.packbits(mask)}), None
     else:
         voxels, regions = None, table_regions(scan.runs, window)
     early = Scan(scan.runs, scan.options, window, voxels, regions, merges=scan.merges)
