@@ -6,7 +6,7 @@ from gpukin.core.arrays import Array
 from gpukin.core.estimates import Fit
 from gpukin.core.record import Recorded
 from gpukin.models.model import Model
-from gpukin.models.suvr import SUVR
+from gpukin.models.suvr import WindowMean
 from gpukin.scan.contents import Scan
 from gpukin.scan.regions import pooled_means
 from gpukin.scan.voxels import Voxels
@@ -27,7 +27,7 @@ def misfit(model: Model, curves: Array, fit: Fit) -> Array:
     neighbouring residuals take the place of their squares.
     """
     fitted = model.weights > 0
-    if np.count_nonzero(fitted) < _FEWEST_FRAMES or isinstance(model, SUVR):
+    if np.count_nonzero(fitted) < _FEWEST_FRAMES or isinstance(model, WindowMean):
         return np.full(len(curves), np.nan)
     root = np.sqrt(model.weights[fitted])
     with np.errstate(all="ignore"):
@@ -48,9 +48,11 @@ def misfit_map(model: Model, voxels: Voxels, backend: str) -> Array:
     along = np.maximum(np.round(CUBE / voxels.image.voxel_size), _FEWEST_ALONG).astype(int)
     if voxels.image.surface:
         along[:] = 1
-    shape, places = np.array(voxels.image.shape), np.flatnonzero(voxels.mask)
+    shape, places = voxels.image.shape, np.flatnonzero(voxels.mask).astype(np.int32)
     cube = np.zeros(len(places), np.int32)
-    for size, edge, stride in zip(shape, along, np.cumprod([1, *shape[:2]]), strict=True):
+    for size, edge, stride in zip(
+        shape, along.tolist(), (1, shape[0], shape[0] * shape[1]), strict=True
+    ):
         cube *= -(-size // edge)
         cube += places // stride % size // edge
     used = np.flatnonzero(np.bincount(cube))

@@ -267,22 +267,29 @@ def applicable(kind: type[Model], options: AnyFitOptions) -> tuple[AnyFitOptions
             f"{kind.label} needs the scan's own bolus, which a population's curve cannot give. "
             "Use patlak, or leave out --population-input."
         )
-    if not kind.needs_blood and options.reference is None:
+    if kind.needs_input and not kind.needs_blood and options.reference is None:
         raise InputError(
             f"{kind.label} needs --reference: a mask image, a one-region table, or a region's name."
         )
     served = {"", *kind.arguments()}
     if not kind.uses_reference(options.settings):
-        served.remove("reference")
+        served.discard("reference")
     declared, kept, notes = options.declared(kind), {}, []
     for name, value in options.values().items():
         if declared[name].serves in served:
             kept[name] = value
         elif name in options.settings or _is_set(value, declared[name].default):
             notes.append(f"{kind.label} does not use {flag(name)}.")
+    if "weighted" in served and not kept.get("weighted") and _are_uneven(options.weights):
+        notes.append(f"The plot of {kind.label} is unweighted. To weight it, give --weighted.")
     if "free_fraction" in kept and not kept.get("reference"):
         raise InputError("--free-fraction is for BPF, which needs --reference as well.")
     return options.of(kept), notes
+
+
+def _are_uneven(weights: str | Path | Array | None) -> bool:
+    """Whether a scheme was asked for. A table's values may serve only to leave frames out."""
+    return isinstance(weights, str) and weights != "uniform"
 
 
 def _is_set(value: Any, default: Any) -> bool:

@@ -68,12 +68,22 @@ COMMANDS = {
         ("blood", "rest"),
     ),
     "retest": Command(
-        "Test-retest metrics: percent difference, WSMSS, variance and ICC.",
+        "Test-retest metrics: differences, ICC, SEM and the smallest detectable difference.",
         "retest:run_retest",
         [
             Argument(
                 "TABLE", "participant_id, session_id, then name and outcomes, or paths of maps."
             ),
+            _OUTPUT,
+        ],
+        ("seed", "backend"),
+    ),
+    "occupancy": Command(
+        "Occupancy and VND by the Lassen plot of VT, or occupancy from the fall of BPND.",
+        "occupancy:run_occupancy",
+        [
+            Argument("BASELINE", "A table of regions' fits, or a map."),
+            Argument("BLOCKED", "The same of the scan with the drug."),
             _OUTPUT,
         ],
         ("seed", "backend"),
