@@ -7,7 +7,7 @@ from benchmarks.timing import one_pass
 from gpukin.engine.backends import BACKENDS, probe
 from validation.models import SINGLE
 
-PARTS = "models bootstrap methods commands scaling large body effort sass gpu".split()
+PARTS = "models searches bootstrap methods commands scaling large body effort sass gpu".split()
 
 parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
 parser.add_argument("parts", nargs="*", help=f"of {', '.join(PARTS)}; default: all that can run")

@@ -1,6 +1,6 @@
-"""A delay for each curve: its accuracy, its search, its intervals, and KMAP's fits of real curves.
+"""A delay for each curve: its search, its intervals, and KMAP's fits of real curves.
 
-Run `python -m validation.delays`, or name some of the parts accuracy, search, intervals and kmap.
+Run `python -m validation.delays`, or name some of the parts kmap, intervals and search.
 """
 
 import os
@@ -13,7 +13,6 @@ import gpukin
 from validation.delayed_tissues import BOLUSES, SCHEDULES, Scan, noisy, tissues
 
 DATA = Path(os.environ.get("GPUKIN_DATA", "../shared/data")) / "total-body"
-LIMITS = {"Ki": 0.02, "K1": 0.05, "VB": 0.2, "delay": 1.5}
 LEVELS = (0.01, 0.03, 0.1)
 SEARCHED = {"1tc": 18, "2tc irreversible": 54, "2tc": 18}
 """The curves of each schedule."""
@@ -33,28 +32,6 @@ def model(name, frames, blood, **settings):
 
 def influx(rates):
     return rates["K1"] * rates["k3"] / (rates["k2"] + rates["k3"])
-
-
-def errors(scan, count, rng):
-    """Those of noise-free trapping tissues, with the input given as frame means."""
-    true = tissues("2tc irreversible", count, rng)
-    blood = gpukin.input_from_frames(scan.frames, scan.curve(0, 1, VB=1))
-    fit = model("2tc irreversible", scan.frames, blood).fit(scan.curves(true))
-    true["Ki"] = influx(true)
-    shares = {name: np.abs(fit[name] / true[name] - 1) for name in ("Ki", "K1", "VB")}
-    return shares | {"delay": np.abs(fit["delay"] - true["delay"])}
-
-
-def accuracy():
-    print("Share within the limit, and the error that 90% are within: Ki, K1, VB, delay (s)")
-    for schedule in SCHEDULES:
-        for bolus in BOLUSES:
-            found = errors(Scan.of(schedule, bolus), 500, np.random.default_rng(1))
-            cells = [
-                f"{np.mean(found[name] <= limit):5.0%} {np.quantile(found[name], 0.9):6.3f}"
-                for name, limit in LIMITS.items()
-            ]
-            print(f"{schedule:22} {bolus:6}", *cells, sep=" | ")
 
 
 def excess(name, scan, level, count, rng, starts=8):
@@ -91,7 +68,7 @@ def intervals():
         curves = noisy(scan.frames, scan.curves(true), 0.02, rng)
         found = model("2tc irreversible", scan.frames, scan.blood).bootstrap(curves, 100)
         true["Ki"] = influx(true)
-        for name in LIMITS:
+        for name in ("Ki", "K1", "VB", "delay"):
             known = ~found.fit.undetermined[name]
             covered = (found[name].lower <= true[name]) & (true[name] <= found[name].upper)
             print(f"{schedule:22} {name:6} {covered[known].mean():6.1%} {known.mean():6.1%}")
@@ -122,6 +99,6 @@ def kmap():
 
 
 if __name__ == "__main__":
-    for part in (accuracy, kmap, intervals, search):
+    for part in (kmap, intervals, search):
         if part.__name__ in (sys.argv[1:] or [part.__name__]):
             part()

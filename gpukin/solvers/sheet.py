@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError
 from gpukin.solvers.family import Rates
 from gpukin.solvers.projection import MIN_SINE_SQUARED, TINY
@@ -19,10 +19,11 @@ much as one unit of a rate's position, so a round trust region serves both."""
 VALUE, BY_DELAY, BY_RATE = range(3)
 """The places of a column and of its derivatives by position."""
 
-_RATE_CELLS = 20  # which give a member to about 1e-5 of its length
+_RATE_CELLS = 28  # which give a member to about 5e-6 of its length
 _MEMBER_CELLS = 60  # along the delay
 _FIXED_CELLS = 240  # more, since the fixed column is not smoothed by a convolution
-_SAMPLES = 2  # of the exact columns, in each cell
+_SAMPLES = 3  # of the exact columns, in each cell
+_BATCH = 20_000  # frames, over all their delays, for which exact members are held at once
 _SPAN_ACCURACY = 3e-5  # as a family's
 _LEAST_RANK = 16  # the widest register of a CPU
 _ROUND = 4  # the kernel takes this many coordinates at a time
@@ -136,8 +137,10 @@ class Sheet:
         self._along_fixed = Axis(self.has_delay * _FIXED_CELLS, DELAY_LIMIT)
 
         sampled = rates.at(self._across.samples)
-        exact = members(self.delay_at(self.along.samples), sampled) * (sampled + rates.shift)
-        by_rate = self._across.knots(np.moveaxis(exact, -1, 0))
+        tried = self.delay_at(self.along.samples)
+        batches = spans(len(tried), max(_BATCH // len(weights), 1))
+        stored = (members(tried[span], sampled) * (sampled + rates.shift) for span in batches)
+        by_rate = np.hstack([self._across.knots(np.moveaxis(one, -1, 0)) for one in stored])
         self._frame_members = self.along.knots(by_rate.swapaxes(0, 1))
         exact = column(self.delay_at(self._along_fixed.samples))
         self._frame_fixed = self._along_fixed.knots(exact)
