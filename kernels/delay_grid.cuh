@@ -1,10 +1,11 @@
 // The best non-negative fit by up to MEMBERS of a grid of members, at each of a grid of delays.
 //
 // Every item tries the same NODES delays, so nothing is gathered. Fits are ranked by the sum of
-// squares that they explain, as in pairs.cuh, which is precise enough to choose where to start.
+// squares that they explain, as in pairs.cuh, which is precise enough to choose where to start. So are
+// the first SWEPT coordinates.
 
 struct alignas(16) DelayGrid {
-    float units[NODES][RANK][COLUMNS];  // POINTS unit members, and then the unit fixed column
+    float units[NODES][SWEPT][COLUMNS]; // POINTS unit members, and then the unit fixed column
     float delays[NODES];                // their positions
     float fixed_length[NODES];
     float overlap[NODES][POINTS];       // the cosine between a member and the fixed column

@@ -10,6 +10,7 @@ from gpukin.solvers.projection import MIN_SINE_SQUARED, TINY, matvec
 from gpukin.solvers.sheet import DELAY_LIMIT, VALUE, Sheet, Unit
 
 _NODES = 31
+_SWEPT = 20  # of the coordinates: the later ones hold detail that no start depends on
 _OFF_PEAK = 1.5  # a delay that is no peak of the profile ranks as if its rss were this much larger
 _NEIGHBOURS = 1  # on each side of a start, which are not tried as well
 
@@ -25,16 +26,16 @@ class DelayGrid:
         columns = sheet.member_at(position.ravel(), delay.ravel())[:, VALUE]
         columns = columns.reshape(len(self.delays), points, -1)
         columns = np.concatenate([columns, sheet.fixed_at(self.delays)[:, :1]], axis=1)
-        length = np.linalg.norm(columns, axis=-1)
-        self._fixed_length = length[:, -1]
-        self._units = columns / (length[..., None] + TINY)
-        self.members = self._units[:, :-1]
+        self.members = _unit(columns[:, :-1])
         """The unit members, as (delays, points, rank)."""
 
-        self._overlap = matvec(self.members, self._units[:, -1])
+        self._fixed_length = np.linalg.norm(columns[:, -1, :_SWEPT], axis=-1)
+        self._units = _unit(columns[..., :_SWEPT])
+        swept = self._units[:, :-1]
+        self._overlap = matvec(swept, self._units[:, -1])
         self._stretch = _cosecant(self._overlap)
-        apart = self.members - self._overlap[..., None] * self._units[:, -1:]
-        both = np.stack([self.members, self._stretch[..., None] * apart], axis=1)
+        apart = swept - self._overlap[..., None] * self._units[:, -1:]
+        both = np.stack([swept, self._stretch[..., None] * apart], axis=1)
         self._cosine = both[:, :, :slower] @ both.mT
         self._cosecant = np.triu(_cosecant(self._cosine), 1)
 
@@ -70,7 +71,7 @@ class DelayGrid:
 
     def _profile(self, curves: Unit) -> Array:
         """The kernel's `struct Candidate` at each delay, as (3, curves, delays)."""
-        scores = np.tensordot(curves.z, self._units, (1, 2))
+        scores = np.tensordot(curves.z[:, :_SWEPT], self._units, (1, 2))
         best = np.full((3, *scores.shape[:2]), -np.inf)
         known = self._sheet.known * curves.whole[:, None] * self._fixed_length
         self._improve(best, scores, known, free=False)
@@ -104,6 +105,10 @@ class DelayGrid:
             part = np.where(allowed, part, 0)
             most = part.max(axis=-1)
             keep(most > 0, base + first[..., 0] ** 2 + most**2, i, part.argmax(axis=-1))
+
+
+def _unit(rows: Array) -> Array:
+    return np.asarray(rows / (np.linalg.norm(rows, axis=-1, keepdims=True) + TINY))
 
 
 def _cosecant(cosine: Array) -> Array:

@@ -14,11 +14,13 @@ from gpukin.solvers.sheet import BY_DELAY, BY_RATE, DELAY_LIMIT, VALUE, Sheet, U
 from gpukin.solvers.sheet_solver import SheetSolver, separate_errors
 from gpukin.solvers.solver import BEYOND_BOUND, Directions, Solution
 
-_STARTS = 3
-_TRIAL_STEPS = 3  # from each start
+# The starts from the grid, and the steps that each gets. A sheet of the resolving rank has frames
+# so short that its grid seldom misleads, so less is tried.
+_THOROUGH, _BRIEF = (3, 3), (2, 2)
+_RESOLVING_RANK = 40
 _POINTS = 23  # in the grid of one rate
 _PAIRED_POINTS = 11  # in the grid of two
-_EFFORT = 60  # nanoseconds for each coordinate, and each member or pair of searched rates
+_EFFORT = 50  # nanoseconds for each coordinate, and each member or pair of searched rates
 
 
 class Delayed(SheetSolver):
@@ -55,17 +57,18 @@ class Delayed(SheetSolver):
         else:
             grid = DelayGrid(sheet, members, _POINTS, slower=1)
         limits = np.array([*[1] * self._rates, DELAY_LIMIT])
-        super().__init__(sheet, grid, Box(-limits, limits), members, members, _TRIAL_STEPS)
+        self._starts, steps = _THOROUGH if sheet.rank < _RESOLVING_RANK else _BRIEF
+        super().__init__(sheet, grid, Box(-limits, limits), members, members, steps)
         self._idle = sheet.rates.position(np.array(IDLE_RATE * sheet.rates.shift))
         self._pinned_knots = sheet.knots_at(-1)
-        self.effort = _EFFORT * (members + self._rates**2) * self._pinned_knots.shape[1]
+        self.effort = _EFFORT * (members + self._rates**2) * sheet.rank
         self.tables = {
             **self.tables,
             "pinned_knots": self._pinned_knots,
             "partners": np.vstack(list(grid.members)),
             "idle_position": self._idle,
         }
-        self.switches = {**self.switches, "PINNED": pinned, "STARTS": _STARTS, "CLOSE": CLOSE}
+        self.switches = {**self.switches, "PINNED": pinned, "STARTS": self._starts, "CLOSE": CLOSE}
 
     def solve(self, curves: Array) -> Solution:
         unit = self.sheet.unit(curves)
@@ -80,7 +83,7 @@ class Delayed(SheetSolver):
 
     def _search(self, curves: Unit) -> Point:
         evaluate = partial(self._evaluate, curves, False)
-        starts = islice(self.grid.starts(curves), _STARTS)
+        starts = islice(self.grid.starts(curves), self._starts)
         best, *others = (self.trial(evaluate, start[:, 2 - self._rates :]) for start in starts)
         for point in others:
             best.improve(point)

@@ -14,9 +14,10 @@ from gpukin.engine.structs import pack
 from gpukin.engine.task import Output, Task
 from gpukin.solvers.problem import Problem
 
-# For `_restored`: the weight of each frame beside that of the next nearer one, the further weight of
-# an earlier frame, and the fewest degrees of freedom that their residuals are taken to have.
-_NEARBY, _EARLIER, _LEAST_FREEDOM = 0.8, 0.25, 0.01
+# For the frames whose residuals tell of another frame's noise:
+_NEARBY = 0.8  # the weight of each, beside that of the next nearer one
+_EARLIER = 0.25  # the weight of the frame just before
+_LEAST_FREEDOM = 0.01  # keeps their degrees of freedom from being 0
 
 
 class Refitting(ABC):

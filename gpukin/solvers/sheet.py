@@ -213,7 +213,7 @@ class Sheet:
     def tables(self) -> dict[str, ArrayLike]:
         """The members of `struct Sheet`."""
         return {
-            "member_knots": self._members.reshape(-1, self._basis.shape[1]),
+            "member_knots": self._members.reshape(-1, self.rank),
             "fixed_knots": self._fixed,
             "basis": self._basis,
             "root_weight": np.sqrt(self.weights),
@@ -268,7 +268,7 @@ class Sheet:
         # Column k: the squares that each unit row loses if only k directions are kept.
         lost = np.cumsum((rows @ directions)[:, ::-1] ** 2, axis=1)[:, ::-1]
         needed = int(np.count_nonzero(lost.max(axis=0) > _SPAN_ACCURACY**2))
-        rank = max(needed + -needed % _ROUND, _LEAST_RANK)
+        rank = self.rank = max(needed + -needed % _ROUND, _LEAST_RANK)
         kept = directions[:, :rank] * (root > 0)[:, None]
         self._basis = np.pad(kept, ((0, 0), (0, rank - kept.shape[1])))
         self._members, self._fixed = members @ self._basis, fixed @ self._basis
