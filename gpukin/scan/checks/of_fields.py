@@ -134,7 +134,7 @@ def _contradictions(scan: Scan, kind: type[Model]) -> Iterator[Fault]:
             yield from _about_tracer_name(fields)
         # A factor that is common to all frames matters only beside samples of blood, or a dose.
         errors = [_scale_error(fields) for fields in runs]
-        has_samples = kind.needs_blood and scan.blood and scan.blood.rests_on_samples
+        has_samples = kind.needs_blood and (not scan.blood or scan.blood.rests_on_samples)
         has_dose = issubclass(kind, SUV) and not is_suv(scan.sidecar.units)
         sizes = [size for size, _ in errors] + ([0.0] if has_samples or has_dose else [])
         if np.ptp(sizes) > _HARMLESS:
