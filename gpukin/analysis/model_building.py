@@ -216,10 +216,13 @@ def _range_offset(scan: Scan, weights: Array) -> float:
     """The seconds by which to move the range of the curves' own delays.
 
     Samples from an arm may lag the tissue by more than that range allows. It then moves, so that it
-    holds the delay of the mean curve. For blood from the image it moves only if it must.
+    holds the delay of the mean curve. Blood from the image needs no such move, and a body's mean
+    curve mixes too many delays to show one.
     """
+    if scan.options.blood_from:
+        return 0.0
     of_mean = choose_delay(scan, weights, "fit").value
-    low, high = (EARLIEST_DELAY, LATEST_DELAY) if scan.options.blood_from else _USUAL_MEAN_DELAYS
+    low, high = _USUAL_MEAN_DELAYS
     return 0.0 if low <= of_mean <= high else float(round(of_mean - _TYPICAL_MEAN_DELAY))
 
 

@@ -23,6 +23,7 @@ from gpukin.occupancy.ratios import fractional_change
 
 _NOT_GREY = re.compile(
     r"ventricle|lat.?vent|csf|choroid|vessel|skull|air.?cavity|extra.?cerebral|chiasm|scalp"
+    r"|blood|aorta|carotid|arter|vein|sinus|idif"
     r"|white.?matter|semiovale|callosum|(?<![a-z])wm(?![a-z])|^cc_",
     re.IGNORECASE,
 )

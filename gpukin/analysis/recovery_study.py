@@ -94,7 +94,8 @@ def _model(
 def _truth(tissue: TissuePart) -> dict[str, float]:
     truth = {"K1": tissue.K1, "R1": tissue.K1 / tissue.reference_K1, "gamma": 0.0}
     if _is_trapped(tissue):
-        return truth | {"Ki": tissue.K1 * tissue.k3 / (tissue.k2 + tissue.k3)}
+        influx = tissue.K1 * tissue.k3 / (tissue.k2 + tissue.k3)
+        return truth | {"Ki": influx, "Kref": influx * tissue.reference_k2 / tissue.reference_K1}
     vt = tissue.K1 / tissue.k2 * (1 + (tissue.k3 / tissue.k4 if tissue.k3 else 0))
     bpnd = vt * tissue.reference_k2 / tissue.reference_K1 - 1
-    return truth | {"Ki": 0.0, "VT": vt, "BPND": bpnd, "SUVR": bpnd + 1}
+    return truth | {"Ki": 0.0, "Kref": 0.0, "VT": vt, "BPND": bpnd, "SUVR": bpnd + 1}

@@ -1,5 +1,6 @@
 """Fit an image's filtered curves, and give errors that allow for the filters."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +13,13 @@ from gpukin.core.estimates import Fit
 from gpukin.core.progress import Stage
 from gpukin.core.status import Status
 from gpukin.engine.task import Progress
+from gpukin.models.best_model import ModelChoice
 from gpukin.models.model import Model
 from gpukin.models.registry import CATEGORIES
 from gpukin.scan.contents import Scan
 
 _LARGEST_ERROR = 0.2  # of a denoised curve: with more, its outcome may be off by a factor of two
+_MOSTLY_BLOOD = 0.5  # a VB over which a voxel is fitted as measured, so that it borrows no Ki
 _STEP = 3  # curves whose variances are nearest to the same power of this are judged together
 _NO_FLOOR, _TINY = -128, 1e-36  # the power for a curve that was not denoised; the least variance
 _CHUNK_VALUES = 1 << 22
@@ -52,18 +55,24 @@ def fit_filtered(
         powers[part.curves] = np.round(np.log(np.maximum(variance, _TINY)) / np.log(_STEP))
     fit = None
     for power in np.unique(powers):
-        alike, floor = np.flatnonzero(powers == power), _STEP ** float(power) * (power > _NO_FLOOR)
-        for span in spans(len(alike), _CHUNK_VALUES // len(model.frames)):
-            curves = filtered.take(alike[span]).T
-            own = model.fit(curves, backend, progress, least_variance=floor)
+        floor = _STEP ** float(power) if power > _NO_FLOOR else 0
+        for numbers in _in_chunks(powers == power, model):
+            own = model.fit(filtered.take(numbers).T, backend, progress, least_variance=floor)
             backend, fit = own.backend, fit or _blank(own, len(powers))
-            for whole, values in zip(_arrays(fit), _arrays(own), strict=True):
-                whole[alike[span]] = values
+            _put(own, fit, numbers)
     assert fit
     for part in (one.errors for one in denoised.parts):
         faint = part.curves[part.relative > _LARGEST_ERROR]
         fit.status[faint[fit.status[faint] == Status.OK]] = Status.ILL_CONDITIONED
+    if isinstance(model, ModelChoice) and "VB" in fit:
+        for numbers in _in_chunks(fit["VB"] > _MOSTLY_BLOOD, model):
+            _put(model.fit(denoised.measured[:, numbers].T, backend), fit, numbers)
     return fit
+
+
+def _in_chunks(chosen: Array, model: Model) -> Iterator[Array]:
+    numbers = np.flatnonzero(chosen)
+    return (numbers[span] for span in spans(len(numbers), _CHUNK_VALUES // len(model.frames)))
 
 
 def _blank(like: Fit, count: int) -> Fit:
@@ -71,8 +80,10 @@ def _blank(like: Fit, count: int) -> Fit:
     return like.select(np.zeros(count, np.intp))
 
 
-def _arrays(fit: Fit) -> list[Array]:
-    return [*fit.estimates.values(), fit.status, *fit.marks]
+def _put(part: Fit, whole: Fit, numbers: Array) -> None:
+    sources, targets = ([*one.estimates.values(), one.status, *one.marks] for one in (part, whole))
+    for source, target in zip(sources, targets, strict=True):
+        target[numbers] = source
 
 
 def _bootstrap(

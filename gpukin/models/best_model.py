@@ -21,6 +21,7 @@ from gpukin.models.model import Design, Model
 
 CHOICES = ("blood", "1tc", "2tc-irreversible", "2tc")
 """The models, in the order of their codes in the result `choice`."""
+_BLOOD, _ONE_TISSUE, _IRREVERSIBLE, _REVERSIBLE = range(len(CHOICES))
 _RESULTS = ("Ki", "K1", "k2", "k3", "k4", "VT", "VB", "delay")
 _ZEROS = (("Ki", "K1"), ("Ki", "k3"), ("k4",), ())
 """The results that are 0 under each model. Any other that it lacks is NaN."""
@@ -30,6 +31,9 @@ _VESSEL = 0.9
 """A fit with a larger VB stands for blood alone."""
 _EQUILIBRATED = 3
 """A tissue whose slowest rate times the scan's length is over this traps nothing."""
+_TRAPPING = 1
+"""One for which that is under this looks as if it traps."""
+_SIGNIFICANT = 9  # in AIC, which is three standard errors
 _CHUNK = 1 << 18  # curves, so that the candidates' results take little memory
 
 
@@ -149,7 +153,7 @@ class ModelChoice(ArterialModel):
         return Bootstrap(spreads, fit, replicates, failed)
 
     def fitted_by(self, fit: Fit) -> Iterator[tuple[Model, Array]]:
-        for code, model in enumerate(self._tissues, 1):
+        for code, model in enumerate(self._tissues, _ONE_TISSUE):
             yield model, to_host(fit["choice"]) == code
 
     def standard_error(self, fit: Fit, name: str, resampled: AnyArray) -> AnyArray:
@@ -174,35 +178,65 @@ class ModelChoice(ArterialModel):
 
     def _choose(self, curves: Array, out: Fit, least_variance: float) -> None:
         """Fit every candidate to curves (frames, curves), and write the best into `out`."""
-        count = np.count_nonzero(self.weights)
-        fits, unknowns, squares = {}, {}, {}
+        fits = {_BLOOD: self._vessel.fit(curves)} if self._vessel else {}
+        for code, model in enumerate(self._tissues, _ONE_TISSUE):
+            fits[code] = model.fit(curves.T, out.backend, least_variance=least_variance)
         with np.errstate(all="ignore"):
-            if self._vessel:
-                fits[0], unknowns[0] = self._vessel.fit(curves), self._vessel.unknowns
-                squares[0] = fits[0]["_rss"]
-            for code, model in enumerate(self._tissues, 1):
-                fits[code] = model.fit(curves.T, out.backend, least_variance=least_variance)
-                unknowns[code] = model.problem.solver.unknowns
-                squares[code] = count * np.exp((fits[code]["AIC"] - 2 * unknowns[code]) / count)
-            floor = _MODEL_ERROR**2 * (self.weights @ np.square(curves)) + count * least_variance
-            criteria = [count * np.log(squares[one] + floor) + 2 * unknowns[one] for one in fits]
-        if self._vessel:  # with next to no tissue, its rates are 0 / 0
-            for row, code in enumerate(fits):
-                criteria[row][(fits[code]["VB"] > _VESSEL) & (code > 0)] = np.inf
-        choice = np.array(list(fits))[np.argmin(np.nan_to_num(criteria, nan=np.inf), axis=0)]
-        out.status[:] = fits[1].status
+            criteria = self._criteria(curves, fits, least_variance)
+            self._allow_for_avid_tissue(fits, criteria)
+        least = np.argmin(np.nan_to_num(list(criteria.values()), nan=np.inf), axis=0)
+        choice = np.array(list(criteria))[least]
+        out.status[:] = fits[_ONE_TISSUE].status
         has_signal = ~np.isin(out.status, (Status.NO_SIGNAL, Status.NOT_FINITE))
         out.marks[0][:] = 255
         for code, fit in fits.items():
             chosen = np.flatnonzero(has_signal & (choice == code))
             _copy(fit.select(chosen), code, out, chosen)
 
-        chosen = np.flatnonzero(out["choice"] == len(CHOICES) - 1)
-        slowest = np.fmin(out["_theta1"][chosen], out["_theta2"][chosen])
-        settled = chosen[slowest * self.frames.end[-1] > _EQUILIBRATED]
+        chosen = np.flatnonzero(out["choice"] == _REVERSIBLE)
+        settled = chosen[_slowest(out.select(chosen)) * self.frames.end[-1] > _EQUILIBRATED]
         out["Ki"][settled] = 0
-        is_known = ~out.undetermined["VT"][settled]
-        out.status[settled] = np.where(is_known, Status.OK, Status.ILL_CONDITIONED)
+        out.status[settled] = _status_by(out.undetermined["VT"][settled])
+
+    def _criteria(self, curves: Array, fits: dict[int, Fit], variance: float) -> dict[int, Array]:
+        """Each candidate's AIC, with a floor under its residual sum."""
+        count, criteria = np.count_nonzero(self.weights), {}
+        floor = _MODEL_ERROR**2 * (self.weights @ np.square(curves)) + count * variance
+        if self._vessel:
+            rss = fits[_BLOOD]["_rss"]
+            criteria[_BLOOD] = count * np.log(rss + floor) + 2 * self._vessel.unknowns
+        for code, model in enumerate(self._tissues, _ONE_TISSUE):
+            penalty = 2 * model.problem.solver.unknowns
+            rss = count * np.exp((fits[code]["AIC"] - penalty) / count)
+            criteria[code] = count * np.log(rss + floor) + penalty
+            if self._vessel:  # with next to no tissue, its rates are 0 / 0
+                criteria[code][fits[code]["VB"] > _VESSEL] = np.inf
+        return criteria
+
+    def _allow_for_avid_tissue(self, fits: dict[int, Fit], criteria: dict[int, Array]) -> None:
+        """Keep the Ki of a curve that never falls, which a very slow efflux fits as well.
+
+        All that such a tissue takes up stays in it, unless an efflux is significant.
+        """
+        slow = _TRAPPING / self.frames.end[-1]
+        one, trapping, reversible = fits[_ONE_TISSUE], fits[_IRREVERSIBLE], fits[_REVERSIBLE]
+        retains = (one["k2"] < slow) & one.undetermined["k2"]
+        criteria[_ONE_TISSUE][retains] = np.inf
+        retains &= trapping["_theta2"] < slow
+        trapping["Ki"][retains] = trapping["K1"][retains]
+        trapping.status[retains] = _status_by(one.undetermined["K1"][retains])
+        denies_trapping = (_slowest(reversible) < slow) & ~(reversible["Ki"] > trapping["Ki"] / 2)
+        criteria[_REVERSIBLE][denies_trapping] += _SIGNIFICANT
+
+
+def _status_by(undetermined: Array) -> Array:
+    return np.where(undetermined, Status.ILL_CONDITIONED, Status.OK)
+
+
+def _slowest(fit: Fit) -> Array:
+    """The slowest rate at which each curve of two reversible tissues washes out."""
+    rates = [np.where(fit[f"_phi{term}"] > 0, fit[f"_theta{term}"], np.inf) for term in "12"]
+    return np.asarray(np.minimum(*rates))
 
 
 def _copy(fit: Fit, code: int, out: Fit, places: Array) -> None:

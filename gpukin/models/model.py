@@ -99,6 +99,10 @@ class ScanFacts(Protocol):
         """Where that curve came from, in words."""
 
     @property
+    def has_image_input(self) -> bool:
+        """Whether its blood curve comes from the image, as in a scan of the body."""
+
+    @property
     def free_fraction(self) -> Recorded | None:
         """The free fraction in plasma, if its files state one."""
 

@@ -15,6 +15,8 @@ from gpukin.models.model import Model, ScanFacts, setting
 
 _ABOUT = "Fit the frames from this mid-time on, in minutes."
 _LINEARITY = 0.10
+_EARLIEST_IN_BODY = 1 / 3
+"""Of the scan. The liver's plot, or fat's, straightens long after that of the most avid tissue."""
 
 
 def tstar_setting(optional: bool = False) -> Any:
@@ -43,11 +45,13 @@ def tstar_of_last(frames: Frames, count: int) -> float:
     return float(frames.mid[-count])
 
 
-def straight_from(kind: type[Model], arguments: Mapping[str, Any], tacs: AnyArray) -> float:
+def straight_from(
+    kind: type[Model], arguments: Mapping[str, Any], tacs: AnyArray, earliest: float = 0
+) -> float:
     """The earliest t* from which every point of the model's plot is within 10% of its line.
 
     The plot is that of the high-binding curves among `tacs`. `arguments` are those of the
-    model's constructor, without `tstar`.
+    model's constructor, without `tstar`. It is at least the share `earliest` of the scan.
     """
     frames = arguments["frames"]
     any_tstar = {"tstar": tstar_of_last(frames, min(3, len(frames)))}  # the plot ignores it
@@ -56,7 +60,9 @@ def straight_from(kind: type[Model], arguments: Mapping[str, Any], tacs: AnyArra
     if (plot := model.plot(curve)) is None:
         raise InputError(f"{model.label} has no graphical plot to choose t* from. Give t* itself.")
     x, y = plot
-    too_early = int(np.count_nonzero(frames.mid < model.earliest_tstar * frames.end[-1]))
+    too_early = int(
+        np.count_nonzero(frames.mid < max(earliest, model.earliest_tstar) * frames.end[-1])
+    )
     for first in range(max(min(too_early, len(frames) - 3), 0), len(frames) - 2):
         if np.all(curve[first:] > 0) and np.all(np.isfinite(x[first:])) and np.ptp(x[first:]) > 0:
             line = np.polynomial.Polynomial.fit(x[first:], y[first:], 1)(x[first:])
@@ -69,5 +75,6 @@ def _estimated(kind: type[Model], scan: ScanFacts, arguments: Mapping[str, Any])
     # A plot needs no weights, nor the reference region of a model that has blood.
     unneeded = {"weights", "reference", "free_fraction"} if kind.needs_blood else {"weights"}
     needed = {name: value for name, value in arguments.items() if name not in unneeded}
-    tstar = straight_from(kind, needed, scan.high_binding)
+    earliest = _EARLIEST_IN_BODY if kind.needs_blood and scan.has_image_input else 0
+    tstar = straight_from(kind, needed, scan.high_binding, earliest)
     return Recorded(tstar, "min", "estimated from the high-binding curve")

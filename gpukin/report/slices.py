@@ -48,7 +48,7 @@ class Slicer:
         used = [np.flatnonzero(volume.any(axis=_others(axis))) for axis in range(3)]
         centre = [int(np.argmax(hot.sum(axis=_others(axis)))) for axis in range(3)]
 
-        self.is_body = not self._is_surface and is_body(volume > 0, float(self._size.prod()))
+        self.is_body = not self._is_surface and is_body(volume > 0, self._size)
         across = 1 if self.is_body else 2
         places = used[across][np.linspace(0, len(used[across]) - 1, _SLICES + 2).astype(int)[1:-1]]
         places[np.argmin(np.abs(places - centre[across]))] = centre[across]

@@ -188,6 +188,11 @@ class Scan:
         return f"the highest-binding {'voxels' if self.voxels else 'regions'}"
 
     @property
+    def has_image_input(self) -> bool:
+        """Whether its blood curve comes from the image."""
+        return self.options.blood_from is not None
+
+    @property
     def free_fraction(self) -> Recorded | None:
         """The free fraction in plasma, if a sidecar states it."""
         return self.blood.free_fraction if self.blood else None

@@ -13,9 +13,12 @@ _HOT = 3  # times the level of tissue, above which voxels do not count towards t
 _APART = 2  # voxels between two whose difference shows the noise
 _BODY_STEPS = 4
 _LARGEST_HEAD = 15e6  # mm³ of the box about it: a head and neck fill under 10 litres of one
+_LONGEST_HEAD = 320  # mm along that box, which a small child's organs exceed too
 
 
-def head_mask(mean: Array, voxel_volume: float = TYPICAL_VOXEL) -> Array:
+def head_mask(
+    mean: Array, voxel_volume: float = TYPICAL_VOXEL, voxel_size: Array | None = None
+) -> Array:
     """Find the head or the body in a time-averaged image.
 
     A head is the voxels above a tenth of the 98th percentile of the positive ones, without lone
@@ -29,6 +32,8 @@ def head_mask(mean: Array, voxel_volume: float = TYPICAL_VOXEL) -> Array:
         The image's mean over time, in any unit.
     voxel_volume : float, optional
         In cubic millimetres. It tells how many voxels a hot organ and a head can have.
+    voxel_size : ndarray, shape (3,), optional
+        A voxel's edges in millimetres. By default they are taken to be equal.
 
     Returns
     -------
@@ -48,7 +53,7 @@ def head_mask(mean: Array, voxel_volume: float = TYPICAL_VOXEL) -> Array:
         raise InputError("no head was found in it. Give --mask.")
     axes = np.flatnonzero(np.array(core.shape) > 2)
     sides = len(axes)
-    if is_body(core, voxel_volume):
+    if is_body(core, np.full(3, np.cbrt(voxel_volume)) if voxel_size is None else voxel_size):
         threshold = _body_threshold(local[mean > 0][::step], threshold)
         core = _without_specks(mean, local, threshold)
         sides = min(sides, 2)  # the field of view may end within the lungs
@@ -58,16 +63,14 @@ def head_mask(mean: Array, voxel_volume: float = TYPICAL_VOXEL) -> Array:
     return np.asarray(core | (enclosed >= sides))
 
 
-def is_body(mask: Array, voxel_volume: float) -> bool:
-    """Whether the box that holds nearly all of a 3D mask is too large for a head."""
-    if mask.size * voxel_volume <= _LARGEST_HEAD:
-        return False
-    box = voxel_volume
-    for others in ((1, 2), (0, 2), (0, 1)):
+def is_body(mask: Array, voxel_size: Array) -> bool:
+    """Whether the box that holds nearly all of a 3D mask is too large or too long for a head."""
+    edges = np.array(voxel_size, float)
+    for axis, others in enumerate(((1, 2), (0, 2), (0, 1))):
         counts = np.cumsum(np.count_nonzero(mask, axis=others))
         first, last = np.searchsorted(counts, counts[-1] * np.array([0.01, 0.99]))
-        box *= last - first + 1
-    return bool(box > _LARGEST_HEAD)
+        edges[axis] *= last - first + 1
+    return bool(edges.prod() > _LARGEST_HEAD or edges.max() > _LONGEST_HEAD)
 
 
 def _without_specks(mean: Array, local: Array, threshold: float) -> Array:

@@ -214,7 +214,7 @@ def _head_of(image: Image, mean: Array) -> Array:
     if image.surface and np.any(mean > 0):
         return np.ravel(mean > 0)
     with blame(image.path):
-        return head_mask(mean, float(image.voxel_size.prod())).ravel(order="F")
+        return head_mask(mean, float(image.voxel_size.prod()), image.voxel_size).ravel(order="F")
 
 
 def _mostly_lost(labels: Labels, lost: Array) -> Array:

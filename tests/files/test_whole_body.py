@@ -35,12 +35,13 @@ def test_the_files_name_the_choice_and_the_report_has_projections(result, tmp_pa
     assert "0 for blood" in only(tmp_path, "*meas-choice_mimap.json").read_text()
 
 
-def test_the_mask_keeps_faint_lungs_and_fat_beside_bright_organs(rng):
+@pytest.mark.parametrize("scale", [1, 0.55])
+def test_the_mask_keeps_faint_lungs_and_fat_beside_bright_organs(rng, scale):
     levels = dict.fromkeys(ORGANS, 1.0) | {"Trunk": 0.3, "Lungs": 0.05, "Liver": 25, "Kidneys": 40}
     levels |= {"Brain": 20}
     labels = BODY.labels[..., :128]  # the field of view ends within the lungs
     mean = np.array([0.005, *levels.values()])[labels] * rng.uniform(0.8, 1.2, labels.shape)
-    mask = head_mask(mean, BODY.size**3)
+    mask = head_mask(mean, (scale * BODY.size) ** 3)
     assert mask[labels > 0].mean() > 0.995
     assert mask[labels == 0].mean() < 0.01
 

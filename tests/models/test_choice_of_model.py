@@ -78,3 +78,15 @@ def test_a_vessel_gets_its_own_delay():
     np.testing.assert_allclose(fit["delay"], delays, atol=0.1)
     np.testing.assert_allclose(fit["VB"], 0.9, 0.005)
     np.testing.assert_allclose(model.predict(fit), curves, 0.02, 0.2)
+
+
+@pytest.mark.parametrize("rates", [(0.15, 0.1, 0.4), (0.1, 0.0, 0.1)])
+def test_tissue_that_traps_nearly_all_keeps_its_influx(model, rates, rng):
+    curves = truth.noisy(FRAMES, np.tile(truth.measured(FRAMES, *rates), (300, 1)), 0.1, rng)
+    ratio = model.fit(curves)["Ki"] / (rates[0] * rates[2] / (rates[1] + rates[2]))
+    assert np.mean(np.abs(ratio - 1) < 0.2) > 0.97
+
+
+def test_one_slow_tissue_is_not_taken_for_trapping(model):
+    fit = model.fit(truth.measured(FRAMES, 0.3, 0.01))
+    assert (fit["choice"], fit["Ki"]) == (1, 0)
