@@ -33,6 +33,7 @@ _EQUILIBRATED = 3
 """A tissue whose slowest rate times the scan's length is over this traps nothing."""
 _TRAPPING = 1
 """One for which that is under this looks as if it traps."""
+_NEGLIGIBLE = 0.3  # of that: so little efflux is taken for none, whatever its significance
 _SIGNIFICANT = 9  # in AIC, which is three standard errors
 _CHUNK = 1 << 18  # curves, so that the candidates' results take little memory
 
@@ -220,11 +221,13 @@ class ModelChoice(ArterialModel):
         """
         slow = _TRAPPING / self.frames.end[-1]
         one, trapping, reversible = fits[_ONE_TISSUE], fits[_IRREVERSIBLE], fits[_REVERSIBLE]
-        retains = (one["k2"] < slow) & one.undetermined["k2"]
+        retains = one["k2"] < slow * np.where(one.undetermined["k2"], 1, _NEGLIGIBLE)
         criteria[_ONE_TISSUE][retains] = np.inf
         retains &= trapping["_theta2"] < slow
         trapping["Ki"][retains] = trapping["K1"][retains]
         trapping.status[retains] = _status_by(one.undetermined["K1"][retains])
+        denies_trapping = (one["k2"] < slow) & (trapping["Ki"] > one["K1"] / 2)
+        criteria[_ONE_TISSUE][denies_trapping] += _SIGNIFICANT
         denies_trapping = (_slowest(reversible) < slow) & ~(reversible["Ki"] > trapping["Ki"] / 2)
         criteria[_REVERSIBLE][denies_trapping] += _SIGNIFICANT
 
