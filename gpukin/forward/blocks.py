@@ -89,6 +89,13 @@ class Blocks:
         """The start of the first block, in minutes from injection."""
         return float(self.times[0, 0])
 
+    @property
+    def bouts(self) -> Array:
+        """The start and end of each run of blocks that has no pause of more than 2 minutes."""
+        ended = np.maximum.accumulate(self.times[:, 1])
+        follows_pause = np.append(True, self.times[1:, 0] > ended[:-1] + _PAUSE)
+        return np.column_stack([self.times[follows_pause, 0], ended[np.roll(follows_pause, -1)]])
+
     def release(self, time: Array, peak: float, sharpness: float = 1) -> Array:
         """Evaluate h(t), the time course of the release that the task evokes.
 
@@ -108,9 +115,7 @@ class Blocks:
         ndarray, shaped like `time`
             The sum of the gamma variates, scaled to a maximum of 1.
         """
-        ended = np.maximum.accumulate(self.times[:, 1])
-        follows_pause = np.append(True, self.times[1:, 0] > ended[:-1] + _PAUSE)
-        starts = self.times[follows_pause, 0]
+        starts = self.bouts[:, 0]
 
         def total(t: Array) -> Array:
             return np.asarray(gamma_variate(t[..., None] - starts, peak, sharpness).sum(axis=-1))

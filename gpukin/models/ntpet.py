@@ -28,8 +28,8 @@ _FAST_RATES = np.array([0.25, 0.8])
 """Per minute: between them they stand for the fast component of a two-tissue curve."""
 
 
-def _library_axis(about: str, default: tuple[float, ...]) -> Any:
-    return setting(about, default=default, kind=list[float], metavar="A:B:N")
+def _library_axis(about: str) -> Any:
+    return setting(about, default=None, kind=list[float], metavar="A:B:N")
 
 
 class LpNtPET(ReferenceModel):
@@ -44,9 +44,10 @@ class LpNtPET(ReferenceModel):
         See `ReferenceModel`.
     task : (float, float), or a sequence of them
         The start and end of each block of the task, in minutes.
-    onsets, peaks, sharpness : array
+    onsets, peaks, sharpness : array, optional
         The library holds a gamma variate for each combination of these. Onsets are minutes from
-        the task's start, and peaks are minutes from the onset.
+        the task's start, and peaks are minutes from the onset. The defaults are an onset of 0, 17
+        peaks from 1 to 15, and a sharpness of 1.
     responses : array, shape (responses, frames), optional
         Any library of up to 5,000 responses, in place of the gamma variates.
 
@@ -59,9 +60,9 @@ class LpNtPET(ReferenceModel):
     equation = "C = R1 Cr + k2 ∫Cr - k2a ∫C - gamma ∫C h"
     no_bootstrap = "gamma is bounded at 0 and its response is picked from many. Use its p instead."
     task: Any = setting("The blocks of the task.", unit="min")
-    onsets: ArrayLike = _library_axis("The responses' onsets, from the task's start.", (0.0,))
-    peaks: ArrayLike = _library_axis("The responses' peaks, from their onset.", PEAKS)
-    sharpness: ArrayLike = _library_axis("The responses' sharpness.", (1.0,))
+    onsets: ArrayLike | None = _library_axis("The responses' onsets, from the task's start.")
+    peaks: ArrayLike | None = _library_axis("The responses' peaks, from their onset.")
+    sharpness: ArrayLike | None = _library_axis("The responses' sharpness.")
     responses: AnyArray = setting("Any library of responses.", default=None)
 
     def design(self) -> Design:
@@ -85,6 +86,19 @@ class LpNtPET(ReferenceModel):
         )
         response = self.responses[np.nan_to_num(index[..., 0]).astype(int)]
         return like(k2 / (k2a + gamma * response) - 1, fit.status)
+
+    @property
+    def has_given_responses(self) -> bool:
+        """Whether the library was given as `responses`, and is not made of gamma variates."""
+        return "response" in self._labels
+
+    def library_axes(self, *defaults: ArrayLike) -> list[Array]:
+        """Give the onsets, peaks and sharpness, with these three defaults for any not given."""
+        given = self.onsets, self.peaks, self.sharpness
+        return [
+            np.array(default if axis is None else to_host(axis), float).ravel()
+            for axis, default in zip(given, defaults, strict=True)
+        ]
 
     def evidence(self, tacs: AnyArray, backend: str = "auto") -> Array:
         """The t statistic of gamma, over a baseline that may have two tissue compartments.
@@ -157,8 +171,7 @@ class LpNtPET(ReferenceModel):
 
     def _gamma_variates(self) -> tuple[Array, dict[str, Array]]:
         """The library as (responses, frames), and the numbers that describe each response."""
-        axes = self.onsets, self.peaks, self.sharpness
-        onsets, peaks, sharpness = (to_host(axis).astype(float).ravel() for axis in axes)
+        onsets, peaks, sharpness = self.library_axes((0,), PEAKS, (1,))
         if not 0 < onsets.size * peaks.size * sharpness.size <= MAX_RESPONSES:
             raise InputError(f"the library must have 1 to {MAX_RESPONSES} responses.")
         if not (np.isfinite(onsets).all() and (peaks > 0).all() and (sharpness > 0).all()):

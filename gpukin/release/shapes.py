@@ -1,0 +1,101 @@
+"""The time courses that a release may have, and how likely each is before the scan is seen."""
+
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.frames import Frames
+from gpukin.forward.blocks import gamma_variate
+from gpukin.models.ntpet import LpNtPET
+
+_ONSETS = -5, -3, -1.5, 0, 1.5, 3, 4.5, 6, 8, 10, 12, 15, 18, 22, 26  # minutes from the task's start
+_PEAKS = tuple(np.geomspace(2, 30, 11))  # minutes from the onset
+_SHARPNESS = 0.5, 1, 3
+_PLATEAUS = 0.5, 1  # the share of its peak at which a sustained release stays
+_LEAST_SEEN = 8  # minutes of the scan that must follow a default onset
+
+# The prior. Most releases start with the task and peak some 7 minutes later, but none is ruled out.
+_ONSET_WIDTH = 2  # minutes: the scale of a Cauchy distribution
+_USUAL_PEAK = 7  # minutes
+_PEAK_SPREAD = 0.6  # the standard deviation of log(peak)
+_PLATEAU_ODDS = 0.5
+_ONE_BLOCK_ODDS = 0.05  # that only one of several blocks releases
+
+_STEP = 0.25  # minutes between the times at which a response is evaluated
+_LAG = 1.0
+"""Minutes for which displaced tracer stays in the tissue, free, before the curve can fall."""
+
+
+@dataclass(frozen=True)
+class Shapes:
+    """A library of responses h(t), each with a maximum of 1.
+
+    Attributes
+    ----------
+    responses : ndarray, shape (responses, frames)
+        The mean of h over each frame.
+    felt : ndarray, shape (responses, frames)
+        The same after the delay with which displaced tracer leaves the tissue.
+    log_prior : ndarray, shape (responses,)
+        The logarithm of each one's prior probability, up to a constant.
+    """
+
+    responses: Array
+    felt: Array
+    log_prior: Array
+
+    @classmethod
+    def of(cls, model: LpNtPET) -> "Shapes":
+        """Take the model's library as far as it was given, and a wide one for the rest."""
+        if model.has_given_responses:
+            responses = model.responses / model.responses.max(axis=1, keepdims=True)
+            return cls(responses, responses, np.zeros(len(responses)))
+
+        from scipy.signal import lfilter
+
+        frames, task = model.frames, model.task
+        seen = [one for one in _ONSETS if one <= max(frames.end[-1] - task.start - _LEAST_SEEN, 0)]
+        onsets, peaks, sharpness = model.library_axes(seen, _PEAKS, _SHARPNESS)
+        forms = [(one, 0, 0) for one in sharpness]
+        if model.sharpness is None:
+            forms += [(1, 0.5, 0), (1, 1, 0), (1, 1, 1)]
+        onset, peak, sharp, level, stops = np.array(
+            [(*timing, *form) for *timing, form in product(onsets, peaks, forms)]
+        ).T
+        half_task = np.mean(np.diff(task.bouts)) / 2
+        usual_peak = np.where(level > 0, _USUAL_PEAK, max(_USUAL_PEAK, half_task))
+        log_prior = (
+            -np.log1p((onset / _ONSET_WIDTH) ** 2)
+            - (np.log(peak / usual_peak) / _PEAK_SPREAD) ** 2 / 2
+            + np.log(_PLATEAU_ODDS) * (level > stops)
+        )
+
+        time = np.arange(_STEP / 2, frames.end[-1] + _STEP, _STEP)
+        each_block = []
+        for start, end in task.bouts:
+            since = time - start - onset[:, None]
+            course = gamma_variate(since, peak[:, None], sharp[:, None])
+            fading = np.exp(-stops[:, None] * np.maximum(since - (end - start), 0) / 6)
+            each_block.append(fading * np.maximum(course, level[:, None] * (since > peak[:, None])))
+        courses = np.sum(each_block, axis=0)
+        if len(each_block) > 1:
+            early = np.abs(onset) <= np.abs(onset).min() + _ONSET_WIDTH
+            alone = log_prior[early] + np.log(_ONE_BLOCK_ODDS)
+            courses = np.vstack([courses, *(block[early] for block in each_block)])
+            log_prior = np.append(log_prior, np.tile(alone, len(each_block)))
+
+        height = courses.max(axis=1)
+        courses = courses[height > 0] / height[height > 0, None]
+        kept = _LAG / (_LAG + _STEP)
+        felt = lfilter([1 - kept], [1, -kept], courses)
+        averaging = _averaging(frames, time)
+        return cls(courses @ averaging, felt @ averaging, log_prior[height > 0])
+
+
+def _averaging(frames: Frames, time: Array) -> Array:
+    """The matrix that takes values at evenly spaced times to means over the frames."""
+    start = np.maximum(time[:, None] - _STEP / 2, frames.start)
+    end = np.minimum(time[:, None] + _STEP / 2, frames.end)
+    return np.asarray(np.maximum(end - start, 0) / frames.duration)
