@@ -1,144 +1,224 @@
-"""RSD-joint: a two-tissue baseline fitted together with the fall, and denoised across voxels.
+"""RSD-joint: each voxel's baseline and fall, fitted together, with a shape learned from the scan.
 
-1. A curve is the reference, its convolutions with two fast rates and one slow rate, and the fall
-   that release would cause. Only the slow rate is not linear. With s(x) the slow convolution at
-   x = log(rate), a voxel whose own x lies d from the mask's has
+A pooled curve is the mask's mean curve plus a departure from it. Each of the two is a baseline,
+plus a multiple of one fall, plus noise. Baselines have Gaussian priors over `baseline_terms`, so
+each counts as further covariance, and the multiples follow by generalized least squares.
 
-       a s(x + d) = a s(x) + a d s'(x) + a d^2 s''(x) / 2 + ...
+1. The mean's baseline must allow for all that a reference model misses, so it is loosely bound.
+2. Departures differ in only two or three ways, whose sizes are learned across the mask.
+3. Both give evidence for each response in the library. The fall is their posterior mean, or a sum
+   of them where no single one fits. With little evidence it stays the usual one.
 
-   So s and s' are two columns that serve every voxel, with coefficients a and a d. The third term
-   follows from those two, and is subtracted before fitting again.
-2. Each voxel's fall then carries noise that is correlated with the noise in its baseline's
-   coefficients. Across the mask, real baselines differ in only two or three ways, so in the other
-   ways a departure from the mean shows that noise, and its share is taken out of the fall.
-
-Step 2 averages to zero over the mask, so a fall that covers all of it is kept.
+Steps 2 and 3 depend on each other, so they are repeated. A fall that covers the whole mask shows
+in the mean alone, and a local one mostly in the departures.
 """
+
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.forward.blocks import frame_means
-from gpukin.forward.curve import Curve
-from gpukin.forward.integrals import quadrature
-from gpukin.models.ntpet import LpNtPET
-from gpukin.models.null import Noise, residual_basis
+from gpukin.release.baseline_terms import (
+    MEAN_DEVIATIONS,
+    RATE_STEP,
+    RATES,
+    REFERENCE,
+    SLOPE,
+    USUAL_RATE,
+    VOXEL_DEVIATIONS,
+    Terms,
+)
+from gpukin.release.mask_noise import MaskNoise, unexplained, whitener
+from gpukin.release.shape_choice import Choice, Evidence, choose_shape
 
-_PEAK = 6  # minutes from the task's start to the highest release
-_STEP = 0.02  # in log(rate), for derivatives
-_FAST_RATES = 0.25, 0.6  # per minute: they stand for a second compartment, and for spill-in
-
-# The search for the mask's slow rate. These values and the next were chosen by trial.
-_FIRST_RATE = 0.05  # per minute
-_SLOW_RATES = 0.003, 0.17  # its range, which stays under the fast rates
-_RATE_ITERATIONS = 6
-_MAX_RATE_STEP = 0.7  # in log(rate): about a factor of 2
-_RATE_TOLERANCE = 0.01
-
-_SECOND_ORDER_PASSES = 2
-_MAX_SHIFT = 1  # of a voxel's log(rate) from the mask's: the series fails far from it
-_MIN_AMPLITUDE = 0.25  # as a share of the mean: a smaller one would make its shift mostly noise
-_MIN_ACTIVITY = 1e-3  # as a share of the peak: the first frames, near 0, must not be divided by
-_OUTLIER = 5  # times the median distance from the mean: such voxels do not shape the prior
+_PASSES = 2  # that choose a shape. One more fits with it
+_USUAL_AMPLITUDE = 3  # of the slow term, which is about DVR - R1
+_LARGE_GAMMA = 0.1  # per minute: a prior this wide leaves the fall free
+FREE_DEPARTURES = np.array([0.3, 0.2, 0.3])
+"""Deviations wide enough for any striatum: of a baseline's scale, log(rate) and reference term."""
 
 
-def joint_fit(model: LpNtPET, curves: Array) -> tuple[Array, Array, Array]:
-    """Fit baselines and falls to the curves of a mask. Curves of NaN stay so.
+@dataclass(frozen=True)
+class Level:
+    """A Gaussian model of curves without release: a baseline of random terms, plus noise.
 
-    Parameters
+    `terms` is (frames, terms), each scaled by its prior deviation. `white` whitens such curves.
+    """
+
+    terms: Array
+    noise: Array
+    white: Array
+
+    @classmethod
+    def of(cls, terms: Array, noise: Array, used: Array) -> "Level":
+        return cls(terms, noise, whitener(noise + terms @ terms.T, used))
+
+    def estimator(self, fall: Array) -> tuple[Array, float]:
+        """The weights on the frames that give a curve's multiple of a fall, and its variance."""
+        whitened = self.white @ fall
+        variance = 1 / (whitened @ whitened)
+        return variance * whitened @ self.white, float(variance)
+
+    def coefficients(self, fall: Array) -> Array:
+        """The matrix (frames, terms) that gives a curve's coefficients, beside a free fall."""
+        weights, _ = self.estimator(fall)
+        without_fall = np.eye(len(fall)) - np.outer(weights, fall)
+        return np.asarray(without_fall @ self.white.T @ (self.white @ self.terms))
+
+
+@dataclass(frozen=True)
+class JointFit:
+    """The model of one scan's pooled curves, once the shape of its fall is chosen.
+
+    Attributes
     ----------
-    model : LpNtPET
-        Gives the frames, the weights, the reference curve and the task.
-    curves : array, shape (curves, frames)
-
-    Returns
-    -------
-    baseline : array, shape (curves, frames)
-        Each curve as it would be with no release.
-    beta : array, shape (curves,)
-        The largest fall, in percent of the baseline.
-    fall : array, shape (curves, frames)
-        What release adds to the baseline. It is 0 for a curve of NaN.
+    choice : Choice
+        The response.
+    fall : ndarray, shape (frames,)
+        What it adds to the curve `carrier` for a gamma of 1.
+    carrier : ndarray, shape (frames,)
+        The typical curve of the voxels that release.
+    index, rate : int, float
+        The mask's slow rate, as an index of `RATES`, and more finely per minute.
+    level : float
+        The noise in the mean curve, as a multiple of `MaskNoise.mean`.
+    amplitude : float
+        Of the slow term, in which the prior deviations are stated.
+    mean, departures : Level
+        The models of the mean curve, and of the departures from it.
+    baseline : ndarray, shape (frames,)
+        The mean curve without release.
+    main_terms, minor_terms : ndarray, shape (frames, terms)
+        The departures' three terms whose sizes are learned, unscaled; and their others, scaled.
     """
-    good = np.isfinite(curves[:, 0])
-    measured = curves[good]
-    mean = measured.mean(axis=0, dtype=float)
-    root = np.sqrt(model.weights)
-    reference = Curve.through_means(model.frames, model.reference)
 
-    # Gauss-Newton steps move the slow rate until the voxels' mean shift d is 0.
-    rate = _FIRST_RATE
-    for _ in range(_RATE_ITERATIONS):
-        columns, curvature = _design(model, reference, mean, rate)
-        estimator = np.linalg.pinv(root[:, None] * columns) * root
-        coefficients, second_order = _regress(measured, estimator, curvature)
-        amplitude = max(coefficients[:, 0].mean(), 1e-30)  # never a division by 0
-        step = np.clip(coefficients[:, 1].mean() / amplitude, -_MAX_RATE_STEP, _MAX_RATE_STEP)
-        if abs(step) < _RATE_TOLERANCE:
-            break
-        rate = float(np.clip(rate * np.exp(step), *_SLOW_RATES))
+    choice: Choice
+    fall: Array
+    carrier: Array
+    index: int
+    rate: float
+    level: float
+    amplitude: float
+    mean: Level
+    departures: Level
+    baseline: Array
+    main_terms: Array
+    minor_terms: Array
 
-    # The coefficients are linear in the weighted curve, so their covariance follows from its own.
-    basis = residual_basis(model.frames, model.reference, model.task)
-    covariance = Noise.of(measured, model.weights, basis).typical_covariance(measured)
-    from_weighted = estimator / np.where(root > 0, root, np.inf)
-    coefficients -= _expected_noise(coefficients, from_weighted @ covariance @ from_weighted.T)
+    def multiples(self, curves: Array, departures: Level | None = None) -> Array:
+        """Each curve's multiple of the fall."""
+        mean = curves.mean(axis=0)
+        shared, _ = self.mean.estimator(self.fall)
+        own, _ = (departures or self.departures).estimator(self.fall)
+        return np.asarray(curves @ own + mean @ (shared - own))
 
-    baseline = np.full(curves.shape, np.nan)
-    baseline[good] = coefficients[:, :-1] @ columns[:, :-1].T + np.outer(second_order, curvature)
-    fall = np.zeros_like(baseline)
-    fall[good] = np.outer(coefficients[:, -1], columns[:, -1])
+    def errors(self, noise: MaskNoise) -> Array:
+        """The standard errors of the pooled curves' multiples."""
+        _, shared = self.mean.estimator(self.fall)
+        _, own = self.departures.estimator(self.fall)
+        return np.asarray(np.sqrt(shared + own * noise.levels))
 
-    deepest = np.argmin(columns[:, -1] / np.maximum(mean, _MIN_ACTIVITY * mean.max()))
-    height = np.where(baseline[good, deepest] > 0, baseline[good, deepest], np.nan)
-    beta = np.full(len(curves), np.nan)
-    beta[good] = -100 * coefficients[:, -1] * columns[deepest, -1] / height
-    return baseline, beta, fall
+    def baselines(self, curves: Array, departures: Level, frames: slice | int) -> Array:
+        """Each curve as it would be without release, in some of the frames."""
+        smoother = departures.coefficients(self.fall) @ departures.terms[frames].T
+        return np.asarray(self.baseline[frames] + (curves - curves.mean(axis=0)) @ smoother)
 
 
-def _design(model: LpNtPET, reference: Curve, mean: Array, rate: float) -> tuple[Array, Array]:
-    """The columns (s, s', the reference, the fast terms, the fall), and the curvature s''."""
-    frames = model.frames
-    rates = np.append(rate * np.exp([-_STEP, 0, _STEP]), _FAST_RATES)
-    below, slow, above, *fast = reference.convolved(frames, rates).T
-    slope = (above - below) / (2 * _STEP)
-    curvature = (above - 2 * slow + below) / _STEP**2
+def joint_fit(terms: Terms, noise: MaskNoise, curves: Array) -> JointFit:
+    """Fit the pooled curves of a mask, as (voxels, frames), which must all be finite."""
+    mean = curves.mean(axis=0)
+    scaled = (curves - mean) / np.sqrt(noise.levels)[:, None]
+    moments = scaled.T @ scaled / len(scaled)
 
-    # Release h adds -gamma integral(C h) to lp-ntPET's equation. To first order in gamma, the fall
-    # per unit of gamma is then -integral(C h) - rate * integral(fall), with the mean curve for C.
-    rule = quadrature(frames, sloped=True)
-    release = frame_means(frames, lambda time: model.task.release(time, _PEAK))
-    fall = rule.invert(-rule.integrate(mean * release)[:, None], np.array([rate]))[:, 0]
-    return np.column_stack([slow, slope, model.reference, *fast, fall]), curvature
+    fit = _fit_with(terms, noise, mean, None, Choice.usual(terms.shapes), mean, None)
+    for _ in range(_PASSES):
+        falls = terms.falls(fit.carrier, fit.rate)
+        white = fit.departures.white
+        evidence = Evidence(
+            mean=fit.mean.white @ mean,
+            mean_falls=fit.mean.white @ falls,
+            moments=white @ moments @ white.T,
+            departure_falls=white @ falls,
+            independent=noise.independent,
+        )
+        choice = choose_shape(terms.shapes, evidence)
+        carrier = mean
+        if choice.is_clear:
+            multiples = replace(fit, fall=falls @ choice.shares).multiples(curves)
+            weights = np.maximum(multiples, 0) ** 2 / noise.levels
+            carrier = weights @ curves / weights.sum() if weights.any() else mean
+        fit = _fit_with(terms, noise, mean, moments, choice, carrier, fit)
+    return fit
 
 
-def _regress(curves: Array, estimator: Array, curvature: Array) -> tuple[Array, Array]:
-    """Each curve's coefficients of the columns, and its coefficient a d^2 / 2 of the curvature."""
-    first_order = curves @ estimator.T
-    coefficients = first_order
-    for _ in range(_SECOND_ORDER_PASSES):
-        amplitude = np.maximum(coefficients[:, 0], _MIN_AMPLITUDE * coefficients[:, 0].mean())
-        shift = np.clip(coefficients[:, 1] / amplitude, -_MAX_SHIFT, _MAX_SHIFT)
-        second_order = coefficients[:, 1] * shift / 2
-        coefficients = first_order - np.outer(second_order, estimator @ curvature)
-    return coefficients, second_order
+def _fit_with(
+    terms: Terms,
+    noise: MaskNoise,
+    mean: Array,
+    moments: Array | None,
+    choice: Choice,
+    carrier: Array,
+    last: JointFit | None,
+) -> JointFit:
+    """Learn both baselines for one response. Without `moments`, the departures' prior is wide."""
+    used = terms.model.weights > 0
+    index = last.index if last else USUAL_RATE
+    amplitude = last.amplitude if last else _USUAL_AMPLITUDE
+    fall = terms.falls(carrier, last.rate if last else RATES[index], choice.shares)
+
+    white = whitener(noise.mean, used)
+    signal = white @ np.column_stack([terms.spanning, fall])
+    level = np.sum(unexplained(white @ mean, signal) ** 2) / (len(signal) - signal.shape[1])
+    mean_noise = level * noise.mean + noise.mean_error
+
+    others = (amplitude * MEAN_DEVIATIONS * terms.at(index))[:, REFERENCE:]
+    around = Level.of(np.column_stack([others, _LARGE_GAMMA * fall]), mean_noise, used)
+    index, rate, amplitude = _slow_term(terms, around.white, mean)
+    fall = terms.falls(carrier, rate, choice.shares)
+    columns = amplitude * terms.at(index)
+    of_mean = Level.of(MEAN_DEVIATIONS * columns, mean_noise, used)
+    baseline = of_mean.terms @ (mean @ of_mean.coefficients(fall))
+
+    main = np.column_stack([baseline, columns[:, SLOPE], terms.model.reference])
+    minor = (VOXEL_DEVIATIONS * columns)[:, VOXEL_DEVIATIONS > 0]
+    if moments is None:
+        sized = FREE_DEPARTURES * main
+    else:
+        white = Level.of(minor, noise.voxel, used).white
+        sized = _learned_terms(main, fall, white, moments, noise.independent)
+    departures = Level.of(np.column_stack([sized, minor]), noise.voxel, used)
+    return JointFit(
+        *(choice, fall, carrier, index, rate, level, amplitude),
+        *(of_mean, departures, baseline, main, minor),
+    )
 
 
-def _expected_noise(coefficients: Array, covariance: Array) -> Array:
-    """The expected noise in each coefficient, given how the baseline's depart from their mean.
+def _slow_term(terms: Terms, white: Array, mean: Array) -> tuple[int, float, float]:
+    """The index, the rate and the amplitude of the slow term that best fits the mean curve."""
+    candidates = terms.convolved[: len(RATES)] @ white.T
+    products = candidates @ (white @ mean)
+    amplitudes = products / np.sum(candidates**2, axis=1)
+    explained = np.maximum(products, 0) * amplitudes
+    index = 1 + int(np.argmax(explained[1:-1]))
+    below, best, above = explained[index - 1 : index + 2]
+    bend = below - 2 * best + above
+    shift = np.clip((below - above) / (2 * bend), -1, 1) if bend < 0 else 0  # a parabola's top
+    # A mask with no binding has no slow term, but its baseline must still be free.
+    least = mean.sum() / terms.model.reference.sum() / _USUAL_AMPLITUDE
+    return index, RATES[index] * np.exp(RATE_STEP * shift), max(amplitudes[index], least)
 
-    This is an empirical Bayes estimate. Whiten the baseline's departures, z = W (b - mean), so that
-    their noise has unit covariance. Across voxels, z has the covariance S of signal plus noise. The
-    regression of the noise e in all coefficients, the fall's included, on z is
 
-        E[e | z] = cov(e, z) S^-1 z,  with cov(e, z) = covariance[:, :-1] W'
+def _learned_terms(
+    main: Array, fall: Array, white: Array, moments: Array, independent: float
+) -> Array:
+    """The mixtures of the main terms in which the departures vary, each scaled by its deviation.
 
-    Noise alone gives S eigenvalues of 1, so smaller ones are raised to 1.
+    This is an empirical Bayes prior. The terms' coefficients are fitted beside the fall's, and then
+    scaled so that noise alone would give them unit covariance. What exceeds that is real.
     """
-    baseline = coefficients[:, :-1]
-    whiten = np.linalg.inv(np.linalg.cholesky(covariance[:-1, :-1]))
-    z = (baseline - baseline.mean(axis=0)) @ whiten.T
-    distance = np.linalg.norm(z, axis=1)
-    inliers = z[distance <= _OUTLIER * np.median(distance)]
-    variances, axes = np.linalg.eigh(inliers.T @ inliers / len(inliers))
-    return np.asarray(z @ (axes / np.maximum(variances, 1)) @ axes.T @ whiten @ covariance[:-1])
+    estimator = np.linalg.pinv(white @ np.column_stack([main, fall]))[:-1]
+    lower = np.linalg.cholesky(estimator @ estimator.T)
+    scores = np.linalg.solve(lower, estimator) @ white
+    variances, axes = np.linalg.eigh(scores @ moments @ scores.T)
+    is_real = variances > (1 + independent**-0.5) ** 2
+    return np.asarray(main @ lower @ axes * np.sqrt(np.where(is_real, variances - 1, 0)))

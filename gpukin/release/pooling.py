@@ -11,16 +11,30 @@ from gpukin.release.striatum import box_around
 
 @dataclass(frozen=True)
 class Neighbourhood:
-    """Where the voxels of a mask lie, and the size of a voxel along each axis, in mm."""
+    """Where the voxels of a mask lie, and the FWHM in voxels along each axis to average over."""
 
     mask: Array
-    voxel_size: Array
+    widths: Array
 
-    def pooled(self, values: Array, fwhm: float) -> Array:
-        """Take Gaussian means, `fwhm` mm wide, of values that are (voxels,) or (voxels, frames)."""
+    @classmethod
+    def none(cls, voxels: int) -> "Neighbourhood":
+        """For curves whose places are unknown, and which are not averaged."""
+        return cls(np.ones((voxels, 1, 1), bool), np.zeros(3))
+
+    def among(self, kept: Array) -> "Neighbourhood":
+        """The same for only some of the voxels."""
+        mask = self.mask.copy()
+        mask[self.mask] = kept
+        return Neighbourhood(mask, self.widths)
+
+    def pooled(self, values: Array, share: float = 1) -> Array:
+        """Average values of (voxels,) or (voxels, frames), over this share of the widths."""
         mask = self.mask[box_around(self.mask, np.zeros(3))]
-        columns = np.column_stack([np.ones(len(values)), values])
-        volumes = np.zeros((columns.shape[1], *mask.shape))
-        volumes[:, mask] = columns.T
-        weight, *totals = smooth(volumes, [0, *fwhm / self.voxel_size], "constant")[:, mask]
-        return np.asarray(np.transpose(totals / weight).reshape(values.shape))
+        volume = np.zeros(mask.shape)
+
+        def total(column: Array) -> Array:
+            volume[mask] = column
+            return np.asarray(smooth(volume, share * self.widths, "constant")[mask])
+
+        totals = np.array([total(column) for column in values.reshape(len(values), -1).T])
+        return np.ascontiguousarray((totals / total(np.ones(len(values)))).T).reshape(values.shape)

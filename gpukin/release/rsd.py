@@ -13,7 +13,7 @@ from gpukin.forward.blocks import frames_before
 from gpukin.forward.integrals import quadrature
 from gpukin.models.mrtm import MRTM
 from gpukin.models.ntpet import IMRTM, LpNtPET
-from gpukin.release.joint import joint_fit
+
 from gpukin.release.striatum import k_means
 from gpukin.solvers.means import means_task
 from gpukin.solvers.scaling import scaling_task

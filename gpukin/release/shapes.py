@@ -10,17 +10,19 @@ from gpukin.core.frames import Frames
 from gpukin.forward.blocks import gamma_variate
 from gpukin.models.ntpet import LpNtPET
 
-_ONSETS = -5, -3, -1.5, 0, 1.5, 3, 4.5, 6, 8, 10, 12, 15, 18, 22, 26  # minutes from the task's start
+_ONSETS = -5, -3, -1.5, 0, 1.5, 3, 4.5, 6, 8, 10, 12, 15, 18, 22, 26  # minutes, from the task
 _PEAKS = tuple(np.geomspace(2, 30, 11))  # minutes from the onset
 _SHARPNESS = 0.5, 1, 3
-_PLATEAUS = 0.5, 1  # the share of its peak at which a sustained release stays
+_PLATEAUS = (0.5, False), (1, False), (1, True)
+"""The share of its peak at which a release stays, and whether it fades once the task ends."""
+_FADING = 6  # minutes: the time constant of that
 _LEAST_SEEN = 8  # minutes of the scan that must follow a default onset
 
 # The prior. Most releases start with the task and peak some 7 minutes later, but none is ruled out.
 _ONSET_WIDTH = 2  # minutes: the scale of a Cauchy distribution
-_USUAL_PEAK = 7  # minutes
+_USUAL_PEAK = 7  # minutes, or half of a longer task
 _PEAK_SPREAD = 0.6  # the standard deviation of log(peak)
-_PLATEAU_ODDS = 0.5
+_PLATEAU_ODDS = 0.5  # that a release outlasts the task
 _ONE_BLOCK_ODDS = 0.05  # that only one of several blocks releases
 
 _STEP = 0.25  # minutes between the times at which a response is evaluated
@@ -46,6 +48,12 @@ class Shapes:
     felt: Array
     log_prior: Array
 
+    @property
+    def usual(self) -> Array:
+        """The shares of the responses in the one that is assumed until a scan shows another."""
+        shares = np.exp(2 * self.log_prior)  # squared, so that the likeliest ones dominate
+        return np.asarray(shares / shares.sum())
+
     @classmethod
     def of(cls, model: LpNtPET) -> "Shapes":
         """Take the model's library as far as it was given, and a wide one for the rest."""
@@ -58,10 +66,10 @@ class Shapes:
         frames, task = model.frames, model.task
         seen = [one for one in _ONSETS if one <= max(frames.end[-1] - task.start - _LEAST_SEEN, 0)]
         onsets, peaks, sharpness = model.library_axes(seen, _PEAKS, _SHARPNESS)
-        forms = [(one, 0, 0) for one in sharpness]
+        forms = [(one, 0.0, False) for one in sharpness]
         if model.sharpness is None:
-            forms += [(1, 0.5, 0), (1, 1, 0), (1, 1, 1)]
-        onset, peak, sharp, level, stops = np.array(
+            forms += [(1, *plateau) for plateau in _PLATEAUS]
+        onset, peak, sharp, level, fades = np.array(
             [(*timing, *form) for *timing, form in product(onsets, peaks, forms)]
         ).T
         half_task = np.mean(np.diff(task.bouts)) / 2
@@ -69,7 +77,7 @@ class Shapes:
         log_prior = (
             -np.log1p((onset / _ONSET_WIDTH) ** 2)
             - (np.log(peak / usual_peak) / _PEAK_SPREAD) ** 2 / 2
-            + np.log(_PLATEAU_ODDS) * (level > stops)
+            + np.log(_PLATEAU_ODDS) * ((level > 0) & (fades == 0))
         )
 
         time = np.arange(_STEP / 2, frames.end[-1] + _STEP, _STEP)
@@ -77,7 +85,7 @@ class Shapes:
         for start, end in task.bouts:
             since = time - start - onset[:, None]
             course = gamma_variate(since, peak[:, None], sharp[:, None])
-            fading = np.exp(-stops[:, None] * np.maximum(since - (end - start), 0) / 6)
+            fading = np.exp(-fades[:, None] * np.maximum(since - (end - start), 0) / _FADING)
             each_block.append(fading * np.maximum(course, level[:, None] * (since > peak[:, None])))
         courses = np.sum(each_block, axis=0)
         if len(each_block) > 1:

@@ -1,0 +1,188 @@
+"""The maps of RSD-joint, for a scan and for simulated scans like it that have no release."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.errors import checked_seed
+from gpukin.models.mrtm import MRTM
+from gpukin.release.baseline_terms import MEAN_DEVIATIONS, Terms
+from gpukin.release.joint import FREE_DEPARTURES, JointFit, Level, joint_fit
+from gpukin.release.mask_noise import MaskNoise, colouring
+from gpukin.release.pooling import Neighbourhood
+
+POOLING = 10.0
+"""The FWHM, in mm, over which curves are averaged for detection. A nucleus is about this thick."""
+_FINE_SHARE = 0.4  # of that width, for the size of a clear release
+_CLEAR_T = 3.5  # at which a voxel's size comes equally from both widths
+_NOISY = 25  # times the variance of the model's error: at this noise, half of a fine curve is raw
+_FINE_SPREAD = 3  # how much more the minor terms vary between fine curves, mostly at edges
+_LEAST_BPND = 0.05
+_REFILLING = 0.8
+"""Displaced tracer raises the free pool, so that gamma grows faster than the occupancy does.
+
+With one tissue, DVR falls by gamma / (rate + gamma). With two, only about 0.6 of the second gamma
+counts. This value lies between.
+"""
+
+
+@dataclass(frozen=True)
+class JointAnalysis:
+    """RSD-joint for one scan. Curves are (voxels, frames), and all finite.
+
+    Attributes
+    ----------
+    terms : Terms
+    noise : MaskNoise
+    pooled : ndarray
+        The curves averaged over `POOLING`, in which a release is sought.
+    fine : ndarray
+        The curves with far less averaging, in which a clear release is measured.
+    fit : JointFit
+    """
+
+    terms: Terms
+    noise: MaskNoise
+    pooled: Array
+    fine: Array
+    fit: JointFit
+
+    @classmethod
+    def of(cls, terms: Terms, curves: Array, near: Neighbourhood) -> "JointAnalysis":
+        """Fit the curves of a mask, whose voxels are averaged as `near` says."""
+        curves = np.asarray(curves, float)
+        noise = MaskNoise.of(terms, curves, near.pooled)
+        pooled = near.pooled(curves)
+        need = noise.above_error / (noise.above_error + _NOISY)
+        fine = curves + need * (near.pooled(curves, _FINE_SHARE) - curves)
+
+        first = joint_fit(terms, noise, pooled)
+        mean = pooled.mean(axis=0)
+        coefficients = mean @ first.mean.coefficients(first.fall)
+        transfer = terms.transfer(first.index, first.amplitude * MEAN_DEVIATIONS * coefficients)
+        noise = noise.with_reference(terms, mean, transfer, first.level)
+        return cls(terms, noise, pooled, fine, joint_fit(terms, noise, pooled))
+
+    @cached_property
+    def maps(self) -> dict[str, Array]:
+        """Each voxel's "t", "beta", "gamma", "F" and "pOcc"."""
+        return self._maps(self.fit, self.pooled, self.fine)
+
+    @cached_property
+    def baseline(self) -> Array:
+        """Each fine curve as it would have been without release."""
+        return self.fit.baselines(self.fine, self._fine_level(self.fit), slice(None))
+
+    @property
+    def response(self) -> Array:
+        """The chosen h(t) in each frame, with a maximum of 1."""
+        response = self.fit.choice.shares @ self.terms.shapes.responses
+        return np.asarray(response / response.max())
+
+    @property
+    def percent_fall(self) -> Array:
+        """The fall in each frame for a beta of 1, in percent of the baseline."""
+        fall = self._relative_fall(self.fit)
+        return np.asarray(fall / fall.max())
+
+    @property
+    def binding(self) -> Array:
+        """BPND in each voxel and frame."""
+        gamma = np.outer(self.maps["gamma"], self.response)
+        bpnd = self._bpnd[:, None]
+        return np.asarray(bpnd * (1 - _occupancy(gamma, self.fit.rate, bpnd)))
+
+    def null_maps(self, scans: int, seed: int) -> Iterator[dict[str, Array]]:
+        """Simulate scans without release, and analyse each afresh: rate, priors and shape.
+
+        Each has this scan's baselines, as far as they are known. Its noise is a random mixture of
+        this scan's maps of residuals, which keeps the noise's level and correlation in space.
+        """
+        fit, noise = self.fit, self.noise
+        random = np.random.default_rng(checked_seed(seed))
+        pooled_baseline = fit.baselines(self.pooled, fit.departures, slice(None))
+        pooled_colour = colouring(noise.voxel + fit.minor_terms @ fit.minor_terms.T)
+        fine_colour = colouring(self._fine_noise)
+        fine_patterns = self._fine_residuals / np.sqrt(self._fine_variance)
+        count = noise.patterns.shape[1]
+        for shared in self.shared_errors(scans, random):
+            mixture = random.standard_normal((count, len(shared))) / np.sqrt(count)
+            pooled = pooled_baseline + shared + noise.patterns @ (mixture @ pooled_colour)
+            fine = self.baseline + shared + fine_patterns @ (mixture @ fine_colour)
+            yield self._maps(joint_fit(self.terms, noise, pooled), pooled, fine)
+
+    def shared_errors(self, scans: int, random: np.random.Generator) -> Array:
+        """Draw what all the voxels of a scan share, as (scans, frames).
+
+        That is the noise of the mean curve and the reference, and the doubt about its baseline.
+        """
+        mean, fall = self.fit.mean, self.fit.fall
+        known = mean.terms.T @ mean.coefficients(fall)
+        doubt = mean.terms @ (np.eye(len(known)) - known) @ mean.terms.T
+        return np.asarray(random.standard_normal((scans, len(fall))) @ colouring(mean.noise + doubt))
+
+    def _maps(self, fit: JointFit, pooled: Array, fine: Array) -> dict[str, Array]:
+        multiples = fit.multiples(pooled)
+        t = multiples / fit.errors(self.noise)
+        deepest = int(np.argmax(self._relative_fall(fit)))
+        during = fit.choice.shares @ self.terms.shapes.responses * self.terms.model.weights
+
+        def sizes(curves: Array, level: Level) -> Array:
+            own = fit.multiples(curves, level)
+            beta = _ratio(-100 * fit.fall[deepest] * own, fit.baselines(curves, level, deepest))
+            gamma = _ratio(fit.choice.peak * own * (fit.carrier @ during), curves @ during)
+            return np.array([beta, gamma])
+
+        # Pooling blurs a release, so a clear one takes its size from the fine curves. The rule is
+        # the same for either sign of t, which keeps beta unbiased at rest.
+        clear = 1 - 1 / (1 + np.square(np.square(t / _CLEAR_T)))
+        beta, gamma = clear * sizes(fine, self._fine_level(fit))
+        blurred_beta, blurred_gamma = (1 - clear) * sizes(pooled, fit.departures)
+        gamma = np.maximum(gamma + blurred_gamma, 0)
+        return {
+            "t": t,
+            "beta": beta + blurred_beta,
+            "gamma": gamma,
+            "F": np.maximum(t, 0) ** 2,
+            "pOcc": 100 * _occupancy(gamma, fit.rate, self._bpnd),
+        }
+
+    def _relative_fall(self, fit: JointFit) -> Array:
+        model = self.terms.model
+        seen = (model.frames.end > model.task.start) & (model.weights > 0)
+        return np.where(seen, _ratio(-fit.fall, fit.baseline), 0)
+
+    def _fine_level(self, fit: JointFit) -> Level:
+        terms = np.column_stack([FREE_DEPARTURES * fit.main_terms, _FINE_SPREAD * fit.minor_terms])
+        return Level.of(terms, self._fine_noise, self.terms.model.weights > 0)
+
+    @cached_property
+    def _fine_residuals(self) -> Array:
+        return np.asarray((self.fine - self.fine.mean(axis=0)) @ self.noise.frames.whiten)
+
+    @cached_property
+    def _fine_variance(self) -> float:
+        return max(float(np.mean(self._fine_residuals**2)), self.noise.pooled_variance)
+
+    @cached_property
+    def _fine_noise(self) -> Array:
+        return self._fine_variance * self.noise.shape + self.noise.early_error
+
+    @cached_property
+    def _bpnd(self) -> Array:
+        model = self.terms.model
+        fit = MRTM(model.frames, model.reference, model.weights).fit(self.baseline, "numpy")
+        return np.asarray(np.fmax(fit["BPND"], _LEAST_BPND))
+
+
+def _ratio(values: Array, activity: Array) -> Array:
+    """Divide by activities, of which none counts as less than a hundredth of their mean size."""
+    return np.asarray(values / np.maximum(activity, np.abs(activity).mean() / 100))
+
+
+def _occupancy(gamma: Array, rate: float, bpnd: Array) -> Array:
+    """The share of BPND that is lost while the slow rate is raised by gamma."""
+    return np.asarray(np.minimum(gamma / (rate + _REFILLING * gamma) * (1 + 1 / bpnd), 1))

@@ -1,0 +1,202 @@
+"""The noise in the curves of a mask: in each pooled voxel, and in their mean.
+
+It is learned from residuals, the part of each curve that neither a baseline nor a release can
+explain. See `gpukin.models.null`.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gpukin.core.arrays import Array
+from gpukin.core.frames import Frames
+from gpukin.models.null import Noise
+from gpukin.release.baseline_terms import RATES, USUAL_RATE, Terms
+
+Pool = Callable[[Array], Array]
+
+LEAST_ACTIVITY = 0.05  # of the peak: the first frames, near 0, still have noise
+_FALL_COLUMNS = 4  # that span most of any fall
+_FEWEST_RESIDUALS = 4
+_TREND_PENALTIES = 0, 0.01, 0.1, 0.3  # on 1, t, t^2 and log(duration), against the given weights
+_ODD_FRAME = 3  # times the trend's variance: so noisy a frame keeps its own
+
+# No model is exact. These errors are assumed even in a scan without noise.
+_VOXEL_ERROR = 0.002  # of the activity
+_MEAN_ERROR = 0.0007
+_EARLY_ERROR = 0.02  # of the peak, at injection: it stands for delay and dispersion
+_EARLY_DECAY = 2  # minutes
+
+_SMOOTH_FROM = 8  # minutes, after which these exponentials fit any reference curve
+_REFERENCE_RATES = 0, 0.02, 0.06, 0.15, 0.35
+_MOST_FROM_REFERENCE = 0.75  # of the variance of the mean curve's residuals
+
+
+def whitener(covariance: Array, used: Array) -> Array:
+    """The matrix that takes a curve to independent values of variance 1, from its used frames."""
+    lower = np.linalg.cholesky(covariance[used][:, used])
+    matrix = np.zeros((len(lower), len(used)))
+    matrix[:, used] = np.linalg.inv(lower)
+    return matrix
+
+
+def colouring(covariance: Array) -> Array:
+    """The matrix that gives rows of independent values of variance 1 this covariance."""
+    variances, axes = np.linalg.eigh(covariance)
+    return np.asarray(axes * np.sqrt(np.maximum(variances, 0)) @ axes.T)
+
+
+def unexplained(columns: Array, by: Array) -> Array:
+    """What is left of some columns after their regression on others."""
+    basis = np.linalg.qr(by)[0]
+    return np.asarray(columns - basis @ (basis.T @ columns))
+
+
+@dataclass(frozen=True)
+class MaskNoise:
+    """The noise of one scan. Covariances are (frames, frames), in the squared units of the curves.
+
+    Attributes
+    ----------
+    frames : Noise
+        The covariance that all the unpooled curves share, and how to get their residuals.
+    shape : ndarray
+        The covariance of an unweighted curve whose residuals have a variance of 1.
+    pooled_variance : float
+        A typical pooled curve's multiple of it.
+    early_error : ndarray
+        What the model's own error in the first minutes adds to any curve's covariance.
+    levels : ndarray, shape (voxels,)
+        Each pooled curve's variance, against that of a typical one.
+    patterns : ndarray, shape (voxels, residuals)
+        Maps of the pooled curves' residuals, scaled to the variances `levels`.
+    independent : float
+        How many independent voxels those maps hold.
+    mean : ndarray
+        The covariance of the mask's mean curve, up to a factor.
+    mean_error : ndarray
+        What the model's own error adds to it.
+    above_error : float
+        The unpooled curves' variance, as a multiple of the model's error in a voxel.
+    """
+
+    frames: Noise
+    shape: Array
+    pooled_variance: float
+    early_error: Array
+    levels: Array
+    patterns: Array
+    independent: float
+    mean: Array
+    mean_error: Array
+    above_error: float
+
+    @classmethod
+    def of(cls, terms: Terms, curves: Array, pool: Pool) -> "MaskNoise":
+        """Learn the noise of `curves`, and of what `pool` makes of them."""
+        model, mean = terms.model, curves.mean(axis=0)
+        used = model.weights > 0
+        activity = np.maximum(mean, LEAST_ACTIVITY * mean.max())
+        weights = model.weights * activity.mean() / activity
+        signal = _signal_basis(terms, mean, np.sqrt(weights))
+        counting = np.diag(used / np.where(used, weights, 1))
+        error_level = np.median((_VOXEL_ERROR * activity[used]) ** 2 * weights[used])
+
+        departures = curves - mean
+        fitted = Noise.of(departures, weights, signal)
+        level = np.median(fitted.variance(departures))
+        learned = _with_smooth_variances(fitted, model.frames)
+        shape = (level * learned + error_level * counting) / (level + error_level)
+        white = whitener(shape, used)
+        to_residuals = white.T @ np.linalg.svd(white @ signal)[0][:, signal.shape[1] :]
+        frames = Noise(fitted.root, shape * np.outer(fitted.root, fitted.root), to_residuals)
+
+        residuals = departures @ to_residuals
+        errors = pool(np.random.default_rng(0).standard_normal(residuals.shape))
+        patterns = pool(residuals) + errors * np.sqrt(error_level / np.mean(errors**2))
+        patterns -= patterns.mean(axis=0)
+        levels = pool(np.mean(patterns**2, axis=1))
+        typical = levels.mean()
+        early = np.diag((_EARLY_ERROR * mean.max() * np.exp(-model.frames.mid / _EARLY_DECAY)) ** 2)
+        return cls(
+            frames=frames,
+            shape=shape,
+            pooled_variance=typical,
+            early_error=early,
+            levels=levels / typical,
+            patterns=patterns / np.sqrt(typical),
+            independent=_independent_rows(patterns / np.sqrt(levels)[:, None]),
+            mean=shape,
+            mean_error=np.diag((_MEAN_ERROR * activity) ** 2) + early,
+            above_error=float(level / error_level),
+        )
+
+    @cached_property
+    def voxel(self) -> Array:
+        """The covariance of a typical pooled curve."""
+        return self.pooled_variance * self.shape + self.early_error
+
+    def with_reference(
+        self, terms: Terms, mean: Array, transfer: Array, level: float
+    ) -> "MaskNoise":
+        """Allow for noise in the reference, which every voxel's baseline carries alike.
+
+        `transfer` takes the reference to the baseline of the `mean` curve, whose residuals have
+        `level` times the covariance `self.mean`. The reference's share of that is judged from its
+        own roughness. It counts for more than the rest, since the convolution makes it slow.
+        """
+        model = terms.model
+        late = (model.frames.start >= _SMOOTH_FROM) & (model.weights > 0)
+        freedom = late.sum() - len(_REFERENCE_RATES)
+        if freedom < _FEWEST_RESIDUALS or not level > 0:
+            return self
+        least = LEAST_ACTIVITY * mean.max()
+        ratio = np.sqrt(np.maximum(model.reference, least) / np.maximum(mean, least))
+        own = self.mean * np.outer(ratio, ratio)
+        white = whitener(own, late)
+        decays = np.exp(-np.outer(model.frames.mid, _REFERENCE_RATES))
+        roughness = np.sum(unexplained(white @ model.reference, white @ decays) ** 2) / freedom
+
+        carried = transfer @ own @ transfer.T
+        to_residuals = self.frames.whiten
+        seen = np.mean(np.diag(to_residuals.T @ carried @ to_residuals))
+        share = min(roughness * seen / level, _MOST_FROM_REFERENCE)
+        return replace(self, mean=(1 - share) * self.mean + share * carried / seen)
+
+
+def _signal_basis(terms: Terms, mean: Array, root: Array) -> Array:
+    """Columns that span any baseline, and most of any fall, as far as the frames allow."""
+    falls = root[:, None] * terms.falls(mean, RATES[USUAL_RATE])
+    falls = unexplained(falls, root[:, None] * terms.spanning)
+    falls *= np.exp(terms.shapes.log_prior / 4) / np.linalg.norm(falls, axis=0)
+    spare = np.count_nonzero(root) - terms.spanning.shape[1] - _FEWEST_RESIDUALS
+    count = max(min(_FALL_COLUMNS, spare, falls.shape[1]), 1)
+    leading = np.linalg.eigh(falls @ falls.T)[1][:, -count:]
+    return np.column_stack([terms.spanning, leading / np.where(root > 0, root, np.inf)[:, None]])
+
+
+def _with_smooth_variances(noise: Noise, frames: Frames) -> Array:
+    """The covariance of an unweighted curve, with the frames' variances put on a smooth trend.
+
+    A striatum has too few independent voxels to give each frame's own variance to within 25%.
+    """
+    used = noise.root > 0
+    inverse_root = used / np.where(used, noise.root, 1)
+    variances = np.where(used, np.diag(noise.covariance), 1)
+    # A frame that the signal's basis nearly fits says little of its own noise.
+    trust = np.sum(np.linalg.qr(noise.whiten * inverse_root[:, None])[0] ** 2, axis=1) ** 2
+    hours = frames.mid / 60
+    trends = np.column_stack([np.ones_like(hours), hours, hours**2, np.log(frames.duration)])
+    normal = trends.T * trust @ trends + np.diag(_TREND_PENALTIES)
+    smooth = np.exp(trends @ np.linalg.solve(normal, trends.T * trust @ np.log(variances)))
+    smooth = np.where(variances > _ODD_FRAME * smooth, variances, smooth)
+    factors = np.sqrt(smooth / variances) * inverse_root
+    return np.asarray(noise.covariance * np.outer(factors, factors))
+
+
+def _independent_rows(columns: Array) -> float:
+    """Independent columns with n independent rows have correlations of variance 1 / n."""
+    correlations = np.corrcoef(columns.T)[np.triu_indices(columns.shape[1], 1)]
+    return float(min(1 / np.mean(correlations**2), len(columns)))
