@@ -11,10 +11,10 @@ struct alignas(16) Family {
     float series[TERMS][RANK];       // a member's coordinates
     float slopes[RANK][TERMS];       // their derivatives by position
     float scales[TERMS][2];          // log of its length; its fixed component
+    float trends[TERMS][3];          // a Trend
     float root_weight[FRAMES];
     float inverse_length;            // of the fixed column
     float centre, radius, shift;     // rate = exp(centre + radius * position) - shift
-    float freedom;
 };
 
 struct Reduced {
@@ -71,6 +71,43 @@ DEVICE Member member_at(const Family& family, real position) {
     member.inverse_length = exponential(-scales[0]);
     member.fixed_component = scales[1];
     return member;
+}
+
+// How a member changes with its position.
+struct Trend {
+    real log_length, fixed_component;  // their derivatives
+    real gain;                         // 1 / the squared length of the unit member's derivative
+};
+
+DEVICE Trend trend_at(const Family& family, real position) {
+    real polynomials[TERMS], values[3];
+    chebyshev(position, polynomials);
+    project(family.trends, polynomials, values);
+    return {values[0], values[1], values[2]};
+}
+
+// Writes the two directions of error of term number `k`: along its unit member, and along that
+// member's derivative. For a single term these are orthogonal. If there is a fixed column, the last
+// direction is along that.
+DEVICE void linearise_term(const Family& family, int k, const Member& member, const Trend& trend,
+                           real position, Solution& solution) {
+    const int amplitude = 1 + 2 * k, rate = 2 + 2 * k;
+    Direction& of_amplitude = solution.direction[2 * k];
+    of_amplitude.step[0] = -member.fixed_component * family.inverse_length;
+    of_amplitude.step[amplitude] = member.inverse_length;
+    of_amplitude.gain = splat(1.f);
+
+    Direction& of_rate = solution.direction[2 * k + 1];
+    const real step = family.radius * (solution.coefficient[rate] + family.shift) *
+                      member.inverse_length / solution.coefficient[amplitude];
+    const real beyond = solution.coefficient[rate] / step;
+    of_rate.step[0] = -trend.fixed_component * family.inverse_length;
+    of_rate.step[amplitude] = -trend.log_length * member.inverse_length;
+    of_rate.step[rate] = step;
+    of_rate.gain = trend.gain;
+    of_rate.least = select(magnitude(position) >= 1.f, BEYOND * beyond * beyond, splat(0.f));
+
+    if constexpr (DIRECTIONS % 2) solution.direction[DIRECTIONS - 1] = Direction{{splat(family.inverse_length)}, splat(1.f)};
 }
 
 // For any design on a family, whose coefficients are `fixed`, then each member's amplitude and rate.

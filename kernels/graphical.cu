@@ -1,11 +1,18 @@
 // The straight line through the points (abscissa / curve, integral(curve) / curve).
 // Coefficients: slope, intercept, and the integral carried into the first point.
+//
+// Noise moves x and y together, which flattens the line and leaves it straight, so the points'
+// scatter says little of the slope's error. Instead it is asked how firmly they rule out a line
+// twice as steep: by the t statistic of that line's residuals against the noise-free abscissa
+// (Anderson and Rubin's test). The slope's standard error is taken as DOUBLING_ERROR / t of it.
 
 struct alignas(16) Design {
     float abscissa[FRAMES];
     float used[FRAMES];     // 1 for a point of the line, else 0
     Quadrature rule;
-    float points;
+    float instrument[FRAMES];  // the points' abscissae, centred and of unit length
+    float points, inverse_freedom;
+    float inverse_abscissa;  // 1 / their mean
 };
 
 DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]) {
@@ -30,17 +37,30 @@ DEVICE Solution solve(const Design& design, const Design&, real (&curve)[FRAMES]
     mean_x /= design.points;
     mean_y /= design.points;
 
-    real xx = splat(0.f), xy = splat(0.f);
+    real xx = splat(0.f), xy = xx, yy = xx, zx = xx, zy = xx;
     UNROLL_FRAMES for (int f = 0; f < FRAMES; ++f) {
         if (design.used[f] != 0.f) {
             xx += (x[f] - mean_x) * (x[f] - mean_x);
             xy += (x[f] - mean_x) * (y[f] - mean_y);
+            if (!LINEARISE) continue;
+            yy += (y[f] - mean_y) * (y[f] - mean_y);
+            zx += design.instrument[f] * (x[f] - mean_x);
+            zy += design.instrument[f] * (y[f] - mean_y);
         }
     }
     const mask singular = !(xx > RESOLUTION * mean_x * mean_x);
     solution.coefficient[0] = select(singular, not_a_number(), xy / xx);
     solution.coefficient[1] = mean_y - solution.coefficient[0] * mean_x;
     flag(solution, (lowest <= 0.f) | (solution.coefficient[0] <= 0.f), ILL_CONDITIONED);
+
+    const real slope = solution.coefficient[0], steeper = 2.f * slope;
+    const real trend = larger(steeper * zx - zy, splat(0.f));
+    const real scatter = (yy - steeper * (2.f * xy - steeper * xx) - trend * trend) * design.inverse_freedom;
+    const real error = DOUBLING_ERROR * slope / trend;
+    // A frame's own residual moves its point off the line by intercept / curve times as much.
+    const real leverage = solution.coefficient[1] * mean_x * design.inverse_abscissa;
+    solution.direction[0] =
+        Direction{{splat(1.f), -mean_x}, leverage * leverage / xx, magnitude(scatter) * error * error};
     return solution;
 }
 

@@ -61,7 +61,9 @@ class CompartmentModel(ArterialModel):
             terms[phi] = f"_{phi} / (1 - VB)" if fits_vb else f"_{phi}"
         if fits_vb:
             results = results | {"VB": "VB"}
-        return Design(solver, coefficients, results | AIC, terms)
+        # With one term missing, k2 is that of both tissues together.
+        scales = {"k2": "if_positive(phi1 * phi2, k2)"} if "k4" in results else {}
+        return Design(solver, coefficients, results | AIC, terms, scales=scales)
 
 
 class OneTissue(CompartmentModel):
@@ -107,6 +109,7 @@ class TwoTissue(CompartmentModel):
     """
 
     label = "2TCM"
+    default_denoise = "adaptive"
     equation = "Ct = Cp ⊗ (φ1 exp(-θ1 t) + φ2 exp(-θ2 t))"
     fits_vb = True
     irreversible: bool = setting("2tc with k4 = 0, for Ki.", default=False)
@@ -214,6 +217,7 @@ class TwoTissueLibrary(LibraryModel):
     """
 
     label = "2TCNI"
+    default_denoise = "adaptive"
     equation = TwoTissue.equation
 
     def design(self) -> Design:

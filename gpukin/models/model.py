@@ -7,6 +7,7 @@ from copy import deepcopy
 from dataclasses import MISSING, Field, dataclass, field, fields, replace
 from functools import partial
 from inspect import get_annotations
+from operator import methodcaller
 from typing import Any, ClassVar, Protocol, Self, TypeAlias, dataclass_transform
 
 import numpy as np
@@ -24,6 +25,7 @@ from gpukin.forward.integrals import quadrature
 from gpukin.forward.weights import frame_weights
 from gpukin.models.intervals import METHODS, plan
 from gpukin.models.mean_curves import flatten
+from gpukin.models.scales import scales_of
 from gpukin.solvers.formulas import Formulas
 from gpukin.solvers.problem import Problem
 from gpukin.solvers.quadrature import Quadrature
@@ -58,6 +60,10 @@ class Design:
         Numbers that the formulas use. Changing one compiles nothing.
     frames : slice
         The frames that the solver sees.
+    scales : mapping of str to str
+        For a result that may soundly be near 0, the formula of the size against which its standard
+        error is judged. By default that is its magnitude; `BPND` and `Ki` have their own rules.
+        Where a scale is NaN or negative, its result is undetermined.
     """
 
     solver: Solver
@@ -66,6 +72,7 @@ class Design:
     terms: Mapping[str, str] = field(default_factory=dict)
     constants: Mapping[str, float] = field(default_factory=dict)
     frames: slice = field(default_factory=lambda: slice(None))
+    scales: Mapping[str, str] = field(default_factory=dict)
 
 
 class ScanFacts(Protocol):
@@ -164,12 +171,14 @@ class Model(ABC):
     """Whether its input is an arterial curve, and not a reference region's."""
     default_weights: ClassVar[str] = "decay"
     """The scheme that weights the frames unless the user gives another."""
+    default_denoise: ClassVar[str] = "none"
+    """How an image is denoised before its voxels are fitted, unless the user says otherwise."""
     weighted: ClassVar[bool] = True
     """Whether it fits by the given weights. The regression of a graphical plot does not."""
     no_bootstrap: ClassVar[str] = ""
     """Why resampling its residuals is not valid, if it is not."""
     diagnostics: ClassVar[tuple[str, ...]] = ("AIC",)
-    """The results that describe the fit and not the tissue, and so are not bootstrapped."""
+    """The results that describe the fit and not the tissue, and so have no error."""
     axes: ClassVar[tuple[str, str]] = ("∫input / C (min)", "∫C / C (min)")
     """The labels of the axes of its graphical plot."""
 
@@ -268,7 +277,14 @@ class Model(ABC):
 
     # What every model does.
 
-    def fit(self, tacs: AnyArray, backend: str = "auto", progress: Progress | None = None) -> Fit:
+    def fit(
+        self,
+        tacs: AnyArray,
+        backend: str = "auto",
+        progress: Progress | None = None,
+        *,
+        least_variance: float = 0.0,
+    ) -> Fit:
         """Fit each curve on its own.
 
         Parameters
@@ -281,19 +297,28 @@ class Model(ABC):
             Where to compute.
         progress : callable, optional
             Called with the number of curves just finished.
+        least_variance : float
+            A floor under the variance of a frame of weight 1, for curves whose residuals understate
+            their error, such as denoised ones. It affects only the status and `Fit.undetermined`.
 
         Returns
         -------
         Fit
             Each result and the status, of shape `tacs.shape[:-1]` and in the library of `tacs`.
         """
+        if not 0 <= least_variance < np.inf:
+            raise InputError(
+                f"least_variance must be 0 or a positive number, not {least_variance}."
+            )
         curves, shape, order = flatten(self.frames, tacs)
-        items, task = curves[self.frames_read], self.problem.task
+        items, problem = curves[self.frames_read], self.problem
+        task = problem.task_with(least_variance) if least_variance else problem.task
         chosen = backend_for(backend, items, task)
-        values, status = (like(output, curves) for output in chosen.run(task, items, progress))
-        names = self.problem.formulas.names
-        estimates = {name: values[i].reshape(shape, order=order) for i, name in enumerate(names)}
-        return Fit(estimates, status.reshape(shape, order=order), chosen.name)
+        values, status, marks = (like(one, curves) for one in chosen.run(task, items, progress))
+        shaped = methodcaller("reshape", shape, order=order)
+        estimates = {name: shaped(values[i]) for i, name in enumerate(problem.formulas.names)}
+        _, *marked = problem.scales
+        return Fit(estimates, shaped(status), chosen.name, tuple(marked), tuple(map(shaped, marks)))
 
     def bootstrap(
         self,
@@ -336,17 +361,30 @@ class Model(ABC):
         fit = self.fit(tacs, chosen.name)
         outputs = chosen.run(resampling.task, items, progress)
         errors, deviations, failed = (like(output, curves) for output in outputs)
-        spreads = {}
-        with device_of(curves), np.errstate(all="ignore"):
-            for name, error, deviation in zip(resampling.names, errors, deviations, strict=True):
-                estimate = fit[name]
-                for row in (error, deviation):
-                    row += 0 * estimate.reshape(-1, order=order)  # NaN where there is no estimate
-                se, mad = (row.reshape(shape, order=order) for row in (error, deviation))
-                se = self.standard_error(fit, name, se)
-                half_width = quantile * se
-                spreads[name] = Spread(se, mad, estimate - half_width, estimate + half_width)
-        return Bootstrap(spreads, fit, replicates, failed.reshape(shape, order=order))
+        shaped = methodcaller("reshape", shape, order=order)
+        spreads = {
+            name: self.spread(fit, name, shaped(error), shaped(deviation), quantile)
+            for name, error, deviation in zip(resampling.names, errors, deviations, strict=True)
+        }
+        return Bootstrap(spreads, fit, replicates, shaped(failed))
+
+    def spread(
+        self, fit: Fit, name: str, error: AnyArray, deviation: AnyArray, quantile: float
+    ) -> Spread:
+        """A result's uncertainty, from its replicates' SD and MAD, which it changes in place."""
+        estimate = fit[name]
+        with device_of(estimate), np.errstate(all="ignore"):
+            for values in (error, deviation):
+                values += 0 * estimate  # NaN where there is no estimate
+            se = self.standard_error(fit, name, error)
+            half_width = quantile * se
+            return Spread(se, deviation, estimate - half_width, estimate + half_width)
+
+    @property
+    def replicates_problem(self) -> Problem:
+        """The problem that a bootstrap solves for each replicate, which has no diagnostics."""
+        names = [name for name in self.results if name not in self.diagnostics]
+        return replace(self.problem, formulas=self.problem.formulas.only(names))
 
     def resampling(self, replicates: int, seed: int, method: str) -> tuple[Resampling, float]:
         """How to bootstrap this model, and the half-width of an interval in standard errors.
@@ -357,8 +395,7 @@ class Model(ABC):
             raise InputError(f"{self.label} has no valid bootstrap: {self.no_bootstrap}")
         asked = replicates, seed, method
         if self._last_plan is None or self._last_plan[0] != asked:
-            names = [name for name in self.results if name not in self.diagnostics]
-            problem = replace(self.problem, formulas=self.problem.formulas.only(names))
+            problem = self.replicates_problem
             with blame(self.label):
                 planned = plan(problem, self.frames, self._input_means, self.weighted, *asked)
             self._last_plan = asked, planned
@@ -422,4 +459,7 @@ class Model(ABC):
         results = {**design.results, **unlisted}
         formulas = Formulas(design.coefficients, results, constants, design.terms)
         offset = np.broadcast_to(self._known_part, len(self.frames))[design.frames]
-        self.problem = Problem(solver, formulas, typical, offset.astype(float))
+        main, *others = design.results
+        judged = [main, *(name for name in others if name not in self.diagnostics)]
+        scales = scales_of(judged, design.scales)
+        self.problem = Problem(solver, formulas, typical, offset.astype(float), scales)

@@ -1,11 +1,16 @@
 """A straight line through transformed points of the curve. Twin of kernels/graphical.cu."""
 
+from functools import partial
+
 import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.status import Status
 from gpukin.solvers.quadrature import Quadrature
-from gpukin.solvers.solver import RESOLUTION, Solution, Solver, dots, squares
+from gpukin.solvers.solver import RESOLUTION, Directions, Solution, Solver, dots, squares
+
+_DOUBLING_ERROR = 0.5
+"""With this, a slope is determined if its double is ruled out by two standard errors."""
 
 
 def points(abscissa: Array, quadrature: Quadrature, curves: Array) -> tuple[Array, Array]:
@@ -46,12 +51,18 @@ class Graphical(Solver):
         self._abscissa = abscissa
         self._used = used
         self._quadrature = quadrature
-        self.switches = {"COEFFICIENTS": 3}
+        self._mean_abscissa = abscissa[used].mean()
+        centred = used * (abscissa - self._mean_abscissa)
+        self._instrument = centred / (np.linalg.norm(centred) or 1)
+        self.switches = {"COEFFICIENTS": 3, "DIRECTIONS": 1, "DOUBLING_ERROR": _DOUBLING_ERROR}
         self.tables = {
             "abscissa": abscissa,
             "used": used,
             **quadrature.tables,
+            "instrument": self._instrument,
             "points": used.sum(),
+            "inverse_freedom": 1 / self.freedom,
+            "inverse_abscissa": 1 / (self._mean_abscissa or 1),
         }
 
     def curves(self, coefficients: Array) -> Array:
@@ -69,4 +80,19 @@ class Graphical(Solver):
         coefficients = np.array([slope, mean_y - slope * mean_x, self._quadrature.before @ curves])
         solution = Solution(coefficients, np.zeros_like(slope))
         solution.flag((curves[self._used].min(axis=0) <= 0) | (slope <= 0), Status.ILL_CONDITIONED)
+        solution.linearise = partial(self._directions, x, y, coefficients)
         return solution
+
+    def _directions(self, x: Array, y: Array, coefficients: Array) -> Directions:
+        """The turning of the line about its centre. The kernel explains its variance."""
+        slope, intercept, _ = coefficients
+        mean_x = x.mean(axis=0)
+        residual = 2 * slope * (x - mean_x) - (y - y.mean(axis=0))
+        trend = np.maximum(self._instrument[self._used] @ residual, 0)
+        scatter = np.abs(squares(residual) - trend**2) / self.freedom
+        directions = Directions.zeros(coefficients, 1)
+        directions.step[0] = 1
+        directions.step[1] = -mean_x
+        directions.gain[0] = (intercept * mean_x / self._mean_abscissa) ** 2 / squares(x - mean_x)
+        directions.least[0] = scatter * (_DOUBLING_ERROR * slope / trend) ** 2
+        return directions
