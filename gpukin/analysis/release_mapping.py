@@ -9,6 +9,7 @@ from nibabel.affines import apply_affine
 from gpukin.analysis.estimation import Computation
 from gpukin.analysis.fitting import model_at_rest
 from gpukin.analysis.model_building import Recipe, build_model
+from gpukin.analysis.still_scan import keep_still, reference_voxels
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
 from gpukin.core.progress import Stage, quietly
@@ -16,22 +17,23 @@ from gpukin.core.record import Recorded
 from gpukin.core.status import Status
 from gpukin.engine.choice import backends_used
 from gpukin.forward.filters import smooth
+from gpukin.io.confounds import Confounds
 from gpukin.io.nifti import Image
 from gpukin.models.ntpet import LpNtPET
+from gpukin.models.registry import PARAMETERS
 from gpukin.models.srtm import SRTM2
 from gpukin.release.clusters import Clusters, infer_clusters
-from gpukin.release.detect import Detector, Release, null_scans
+from gpukin.release.detect import JOINT, Detector, Release
 from gpukin.release.ihypr import Denoiser
+from gpukin.release.motion import Motion
 from gpukin.release.rsd import RSD
-from gpukin.release.striatum import box_around, striatal_mask, without_edges
+from gpukin.release.striatum import striatal_mask, without_edges
 from gpukin.scan.contents import Scan
-from gpukin.scan.references import ByMask, ByName
-from gpukin.scan.voxels import Voxels
 
-_MARGIN = 10  # mm about the mask, for the denoising filter
 _BPND_SMOOTHING = 3  # mm, before the striatum is sought
 _HIGHEST_BPND = 20  # a higher value is a failed fit, and would set the scale of the search
-_LEAST_CORE = 0.2  # the share of the mask inside its edge, under which clusters may be missed
+_LEAST_CORE = 0.2  # the share of the mask inside its edge, under which the edge is kept
+_NULL_BEYOND = 2  # null scans, at least, in the share alpha of them
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,13 @@ class DetectionPlan:
     """How release is detected. The options of `gpukin release` describe each of these."""
 
     method: str
-    denoise: str
+    denoise: str | None
+    pooling: float
+    motion: str
     h2: float
     alpha: float
+    cluster_p: float
+    null_scans: int | None
     min_cluster: int
     edges: str
 
@@ -58,15 +64,21 @@ class ReleaseFindings:
     settings: dict[str, Recorded]
     release: Release
     clusters: Clusters
+    alpha: float
+    motion: Motion | None
+    confounds: Confounds | None
     backend: str
     notes: list[str]
 
     def summary(self) -> str:
         count, voxels = len(self.clusters.members), len(self.clusters.number)
-        return f"{self.method}: {count} clusters of release in {voxels:,} voxels."
+        return (
+            f"{self.method}: {count} clusters of release in {voxels:,} voxels, at a corrected p "
+            f"under {self.alpha:g}."
+        )
 
     def cluster_table(self) -> dict[str, list[Any]]:
-        """Each cluster's size, its centre in mm, and the medians of its maps."""
+        """Each cluster's size, its centre in mm, the medians of its maps, and its corrected p."""
         indices = np.unravel_index(np.flatnonzero(self.mask), self.grid.shape, "F")
         places = apply_affine(self.grid.affine, np.transpose(indices))
         members, maps = self.clusters.members, self.release.maps
@@ -81,22 +93,41 @@ class ReleaseFindings:
         for name in ("beta", "gamma", "F", "pOcc"):
             table[name] = [np.median(maps[name][own]) for own in members]
         table["least_p"] = [maps["p"][own].min() for own in members]
-        table["as_large_per_null_scan"] = list(self.clusters.as_large_by_chance)
+        table["corrected_p"] = list(self.clusters.corrected_p)
         return table
 
     def cluster_curves(self) -> dict[str, Array]:
-        """By frame: the task's predictor, and each cluster's curve, baseline and BPND(t)."""
+        """By frame: the shapes that were fitted, and each cluster's curve, baseline and BPND(t)."""
         frames, release = self.model.frames, self.release
         columns = {
             "frame_start": 60 * frames.start,
             "frame_end": 60 * frames.end,
-            "P": self.model.task.predictor(frames),
+            "P": release.predictor,
         }
+        if release.response is not None:
+            columns["h"] = release.response
         for index, own in enumerate(self.clusters.members, 1):
             columns[f"cluster{index}_measured"] = release.curves[own].mean(axis=0)
             columns[f"cluster{index}_baseline"] = release.baseline[own].mean(axis=0)
             columns[f"cluster{index}_BPND"] = np.median(release.binding[own], axis=0)
         return columns
+
+    def motion_table(self) -> dict[str, Array]:
+        """By frame: the shift in mm and the rotation in degrees that were taken out, by axis."""
+        assert self.motion
+        frames = self.model.frames
+        columns = {"frame_start": 60 * frames.start, "frame_end": 60 * frames.end}
+        # The motion is that of a box of (k, j, i), whose rotations have the opposite sense.
+        for name, values in (("shift", self.motion.shifts), ("rotation", 0 - self.motion.rotations)):
+            columns |= {f"{name}_{axis}": values[:, 2 - at] for at, axis in enumerate("ijk")}
+        return columns
+
+
+def meaning_of(name: str, method: str) -> str:
+    """What one of a method's maps holds."""
+    if name == "F" and method == JOINT:
+        return "F statistic of the fall against the baseline, or 0 for a rise"
+    return PARAMETERS[name][0]
 
 
 def map_release(
@@ -107,13 +138,14 @@ def map_release(
     computation: Computation,
     rest: Scan | None = None,
     stage: Stage = quietly,
+    confounds: Confounds | None = None,
 ) -> ReleaseFindings:
     """Detect release in a scan, and find its clusters.
 
     Parameters
     ----------
     scan : Scan
-        An image with its reference region. It must hold the voxels of `box_about` the striatum.
+        An image with its reference region. It must hold the voxels of `box_to_read`.
     striatum : ndarray of bool, optional
         A flat mask. By default it is that of `find_striatum`.
     recipe : Recipe
@@ -121,9 +153,11 @@ def map_release(
     plan : DetectionPlan
     computation : Computation
     rest : Scan, optional
-        A scan with no task as the null. By default the null is simulated.
+        A scan with no task. What looks like release in it is discounted.
     stage : callable
         Told of each long step.
+    confounds : Confounds, optional
+        How the scan was realigned, which suggests where to look for motion.
 
     Returns
     -------
@@ -135,7 +169,7 @@ def map_release(
     grid, built = scan.voxels.image, build_model(LpNtPET, scan, recipe)
     model, settings = built.model, dict(built.settings)
     assert isinstance(model, LpNtPET)
-    reference = _reference_voxels(scan, scan.voxels)
+    reference = reference_voxels(scan)
     if striatum is None:
         striatum = find_striatum(scan, recipe, computation.backend) & ~reference
         origin = "from BPND, by k-means and size"
@@ -146,38 +180,49 @@ def map_release(
             "alone as the mask."
         )
 
-    # Boxes are (z, y, x), so that their voxels come in the file's order.
-    box, selection = box_about(grid, striatum)
-    inside = striatum.reshape(grid.shape[::-1])[box]
-    denoiser = Denoiser(grid.voxel_size[::-1]) if plan.denoise != "none" else None
-    filter_widths = f"{Denoiser.fwhm:g} mm and {Denoiser.frames:g} frames"
-    settings["denoise"] = Recorded(plan.denoise, origin=filter_widths if denoiser else "given")
-    rsd, null, scans = RSD(model, plan.h2, computation.backend), None, null_scans(int(inside.sum()))
-    settings["null"] = Recorded(scans, "scans", "simulated")
+    corrects = plan.motion == "correct"
+    still = keep_still(scan, striatum, model, confounds, corrects)
+    detector = _detector(RSD(still.model, plan.h2, computation.backend), plan, grid, striatum)
+    scans = detector.null_scans(int(striatum.sum()))
+    settings |= _records(detector, scans) | {"motion": still.record}
+    at_rest = None
     if rest:
-        assert rest.voxels
-        rest_rsd = replace(rsd, model=model_at_rest(model, scan, rest, recipe))
-        null = _as_box(rest.voxels, selection, inside.shape), rest_rsd
-        settings["null"] = Recorded(rest.path.name)
-    image, progress = (
-        _as_box(scan.voxels, selection, inside.shape),
-        stage("Simulating the null", scans),
-    )
+        resting = keep_still(rest, striatum, model_at_rest(model, scan, rest, recipe), None, corrects)
+        at_rest = resting.image, replace(detector.rsd, model=resting.model)
+        settings["rest"] = Recorded(rest.path.name)
+    progress = stage("Simulating the null", scans)
     with blame(scan.path), backends_used() as backends:
-        detector = Detector(rsd, plan.method, denoiser)
-        release = detector.detect(image, inside, computation.seed, null, progress)
+        release = detector.detect(still.image, still.mask, computation.seed, at_rest, progress)
 
-    slice_axis = 2 - int(np.argmax(np.abs(grid.affine[2, :3])))
-    core = (inside if plan.edges == "keep" else without_edges(inside, slice_axis))[inside]
-    notes = [*built.notes, *_notes(core, release)]
+    core, notes = _core(still.mask, grid, plan.edges)
+    if lost := np.count_nonzero(np.isnan(release.maps["p"])):
+        notes.append(f"{lost:,} voxels have no result: they are empty, not finite, or drop to 0.")
     if plan.edges == "remove":
-        maps = {name: np.where(core, values, np.nan) for name, values in release.maps.items()}
-        release = replace(release, maps=maps)
-    p, null_p = release.maps["p"], release.null_p
-    clusters = infer_clusters(p, null_p, inside, core, plan.alpha, plan.min_cluster)
-    backend = "cuda" if "cuda" in backends else backends[-1]
+        maps, means = (_within(core, one) for one in (release.maps, release.null_means))
+        release = replace(release, maps=maps, null_means=means)
+    clusters = infer_clusters(
+        release.maps["p"],
+        release.null_p,
+        still.mask,
+        core,
+        plan.alpha,
+        plan.min_cluster,
+        plan.cluster_p,
+    )
     return ReleaseFindings(
-        scan, grid, striatum, plan.method, model, settings, release, clusters, backend, notes
+        scan=scan,
+        grid=grid,
+        mask=striatum,
+        method=plan.method,
+        model=still.model,
+        settings=settings,
+        release=release,
+        clusters=clusters,
+        alpha=plan.alpha,
+        motion=still.motion,
+        confounds=confounds,
+        backend="cuda" if "cuda" in backends else backends[-1],
+        notes=[*built.notes, *still.notes, *notes],
     )
 
 
@@ -207,34 +252,39 @@ def find_striatum(scan: Scan, recipe: Recipe, backend: str = "auto") -> Array:
         return striatal_mask(smoothed, size).ravel()
 
 
-def box_about(grid: Image, mask: Array) -> tuple[tuple[slice, ...], Array]:
-    """The box that denoising needs about a flat mask: as slices of (z, y, x), and flat."""
-    selection = np.zeros(grid.shape[::-1], bool)
-    box = box_around(mask.reshape(selection.shape), _MARGIN / grid.voxel_size[::-1])
-    selection[box] = True
-    return box, selection.ravel()
+def _detector(rsd: RSD, plan: DetectionPlan, grid: Image, striatum: Array) -> Detector:
+    """The plan's detector for boxes of (z, y, x), with enough null scans for its alpha."""
+    size = grid.voxel_size[::-1]
+    denoise = plan.denoise or ("none" if plan.method == JOINT else "ihypr4d")
+    denoiser = None if denoise == "none" else Denoiser(size)
+    detector = Detector(rsd, plan.method, denoiser, size, plan.pooling, plan.null_scans)
+    needed = int(np.ceil(_NULL_BEYOND / plan.alpha))
+    if plan.null_scans is None and detector.null_scans(int(striatum.sum())) < needed:
+        return replace(detector, scans=needed)
+    return detector
 
 
-def _reference_voxels(scan: Scan, voxels: Voxels) -> Array:
-    if scan.reference and isinstance(scan.reference.region, ByMask | ByName):
-        return voxels.mask_of(scan.reference.region)
-    return np.zeros_like(voxels.mask)
+def _records(detector: Detector, scans: int) -> dict[str, Recorded]:
+    records = {"denoise": Recorded("none", origin="the curves are taken as they are")}
+    if detector.denoiser:
+        widths = f"{Denoiser.fwhm:g} mm and {Denoiser.frames:g} frames"
+        records["denoise"] = Recorded("ihypr4d", origin=widths)
+    if detector.method == JOINT:
+        records["pooling"] = Recorded(detector.pooling, "mm", "FWHM, within the mask")
+    return records | {"null": Recorded(scans, "scans", "simulated")}
 
 
-def _as_box(voxels: Voxels, selection: Array, shape: tuple[int, ...]) -> Array:
-    image = np.zeros((selection.sum(), voxels.curves.shape[1]), np.float32)
-    image[voxels.mask[selection]] = voxels.curves[selection[voxels.mask]]
-    image[voxels.lost[selection]] = np.nan  # so that denoising does not spread the fill
-    return image.reshape(*shape, -1)
-
-
-def _notes(core: Array, release: Release) -> list[str]:
-    notes = []
+def _core(mask: Array, grid: Image, edges: str) -> tuple[Array, list[str]]:
+    """Which of the mask's voxels may join a cluster, and any note on that."""
+    whole = mask[mask]
+    if edges == "keep":
+        return whole, []
+    slice_axis = 2 - int(np.argmax(np.abs(grid.affine[2, :3])))
+    core = without_edges(mask, slice_axis)[mask]
     if core.mean() < _LEAST_CORE:
-        notes.append(
-            f"Only {core.sum()} voxels lie inside the mask's edge, so clusters may be missed. Try "
-            "keeping the edges."
-        )
-    if lost := np.count_nonzero(np.isnan(release.maps["p"])):
-        notes.append(f"{lost:,} voxels have no result: they are empty, not finite, or drop to 0.")
-    return notes
+        return whole, [f"Only {core.sum()} voxels lie inside the mask's edge, so it was kept."]
+    return core, []
+
+
+def _within(core: Array, maps: dict[str, Array]) -> dict[str, Array]:
+    return {name: np.where(core, values, np.nan) for name, values in maps.items()}

@@ -11,7 +11,7 @@ from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.core.progress import Stage
 from gpukin.models.ntpet import PEAKS
-from gpukin.simulate.sensitivity import RATES, core_of, sensitivities, statistics
+from gpukin.simulate.sensitivity import JOINT_T, RATES, core_of, sensitivities, statistics
 
 _BATCH = 25  # scans in one job
 _CONDITION_STRIDE = 1000  # between the first realizations of conditions: the most that one has
@@ -89,6 +89,7 @@ def magnitude_study(file: StudyFile, backend: str, share: Share, stage: Stage) -
     rows = []
     for rise, found in zip(part.rises, conditions, strict=True):
         drop = replace(phantom, rise=rise).drop[core][voxels].mean()
+        found.pop(JOINT_T, None)
         for name, values in found.items():
             own = values[:, voxels]
             rows.append(

@@ -1,12 +1,14 @@
 """Map dopamine release in one subject's image."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 
-from gpukin.analysis.release_mapping import DetectionPlan, ReleaseFindings, box_about, map_release
+from gpukin.analysis.release_mapping import DetectionPlan, ReleaseFindings, map_release, meaning_of
+from gpukin.analysis.still_scan import box_to_read
 from gpukin.api.fit_options import ModelOptions
 from gpukin.api.result import Result, as_columns, pick
 from gpukin.api.scan_input import claim_of, read_keywords, rest_for, scan_for
@@ -14,6 +16,7 @@ from gpukin.core.errors import InputError
 from gpukin.core.options import option
 from gpukin.core.progress import Stage, quietly
 from gpukin.engine.backends import check_backend
+from gpukin.io.confounds import Confounds, find_confounds, read_confounds
 from gpukin.io.earlier import Claim
 from gpukin.io.names import ResultNames
 from gpukin.io.nifti import Image
@@ -22,6 +25,7 @@ from gpukin.io.volumes import read_labels
 from gpukin.models.model import Model
 from gpukin.models.ntpet import LpNtPET
 from gpukin.models.registry import describe
+from gpukin.release.clusters import FORMING_P
 from gpukin.release.detect import METHODS, Detector
 from gpukin.release.rsd import RSD
 from gpukin.scan.contents import Scan
@@ -32,6 +36,7 @@ _LABELS = {
     "rsd-kmeans": "RSDkmeans",
     "lp-ntpet": "lpntPETRelease",
 }
+_MOST_SCANS = 100_000
 
 
 @dataclass(frozen=True)
@@ -39,10 +44,19 @@ class ReleaseOptions(ModelOptions):
     """The options of `gpukin release` and `detect_release`."""
 
     method: str = option("The detector.", "NAME", Detector.method, kind=Literal[tuple(METHODS)])
-    denoise: Literal["ihypr4d", "none"] = option("What is done first.", "NAME", "ihypr4d")
+    denoise: Literal["ihypr4d", "none"] | None = option(
+        "What is done first. Default: none for rsd-joint, which pools voxels; else ihypr4d.", "NAME"
+    )
+    pooling: float = option("The FWHM over which rsd-joint pools voxels.", "MM", Detector.pooling)
+    motion: Literal["correct", "ignore"] = option(
+        "Find small head movements in the image and take them out, or do not.", "NAME", "correct"
+    )
+    confounds: Path | None = option("PETPrep's table. Default: the one beside the scan.", "TSV")
     h2: float = option("The squared width of rsd-hybrid's non-local means.", "H2", RSD.h2)
-    alpha: float = option("The p under which voxels form clusters.", "P", 0.05)
-    min_cluster: int = option("The smallest cluster to list.", "VOXELS", 20)
+    alpha: float = option("The corrected p under which a cluster is reported.", "P", 0.05)
+    cluster_p: float = option("The p under which voxels form clusters.", "P", FORMING_P)
+    null_scans: int | None = option("Default: 500, or 100 with denoising or another method.", "N")
+    min_cluster: int = option("The smallest cluster to consider.", "VOXELS", 1)
     edges: Literal["unclustered", "remove", "keep"] = option(
         "Leave the mask's in-plane edge out of clusters, remove it from the maps too, or keep it.",
         "NAME",
@@ -53,6 +67,16 @@ class ReleaseOptions(ModelOptions):
         super().__post_init__()
         if not 0 < self.alpha < 1:
             raise InputError(f"--alpha must be between 0 and 1, not {self.alpha:g}.")
+        if not 0 < self.cluster_p <= 0.5:
+            raise InputError(f"--cluster-p must be above 0 and up to 0.5, not {self.cluster_p:g}.")
+        fewest = int(1 / self.alpha)
+        if fewest > _MOST_SCANS:
+            raise InputError(f"--alpha must be {1 / _MOST_SCANS:g} or more, not {self.alpha:g}.")
+        if self.null_scans is not None and not fewest <= self.null_scans <= _MOST_SCANS:
+            raise InputError(
+                f"--null-scans must be {fewest:,} to {_MOST_SCANS:,} for a corrected p under "
+                f"{self.alpha:g}, not {self.null_scans:,}."
+            )
 
     @classmethod
     def offered_models(cls) -> Iterable[type[Model]]:
@@ -79,28 +103,34 @@ class ReleaseResult(Result):
         settings = [f"{name}: {setting}" for name, setting in self.findings.settings.items()]
         return [*settings, self.findings.summary()]
 
-    def image(self, name: str) -> Any:
+    def image(self, name: str, statistic: str = "") -> Any:
         """Give one map, on the scan's grid.
 
         Parameters
         ----------
         name : {"beta", "gamma", "F", "p", "pOcc", "clusters", "mask"}
+        statistic : {"", "null"}, optional
+            With "null", the mean that beta, gamma, F or pOcc has in this subject without release.
 
         Returns
         -------
         nibabel.Nifti1Image
         """
-        return pick(self._maps(), name, "map").image()
+        maps = pick({"": self._maps, "null": self._null_maps}, statistic, "statistic")()
+        return pick(maps, name, "map").image()
 
     def table(self, name: str = "clusters") -> dict[str, Any]:
         """Give a table, as columns that `pandas.DataFrame` takes.
 
         Parameters
         ----------
-        name : {"clusters", "curves"}
-            A row for each cluster; or a row for each frame, with each cluster's curves.
+        name : {"clusters", "curves", "motion"}
+            A row for each cluster; or a row for each frame, with each cluster's curves or with the
+            head's movement.
         """
-        tables = {"clusters": self.findings.cluster_table, "curves": self.findings.cluster_curves}
+        tables: dict[str, Callable[[], Any]] = {"clusters": self.findings.cluster_table, "curves": self.findings.cluster_curves}
+        if self.findings.motion:
+            tables["motion"] = self.findings.motion_table
         return as_columns(pick(tables, name, "table")())
 
     @property
@@ -126,13 +156,24 @@ class ReleaseResult(Result):
         maps["mask"] = Map(found.grid, found.mask, np.ones_like(number), outside=0)
         return maps
 
+    def _null_maps(self) -> dict[str, Map]:
+        found = self.findings
+        means = found.release.null_means
+        return {name: Map(found.grid, found.mask, mean) for name, mean in means.items()}
+
+    def _about(self, name: str) -> dict[str, str]:
+        return describe(name) | {"Description": meaning_of(name, self.options.method)}
+
     def _files(self) -> ResultFiles:
         found, names, maps = self.findings, self._names, self._maps()
         clusters = f"{names.prefix}_desc-clusters"
-        saved = {name: (names.map(name), describe(name)) for name in found.release.maps}
-        saved["clusters"] = f"{clusters}_dseg", {"Description": "Clusters of release"}
+        saved = {names.map(name): (maps[name], self._about(name)) for name in found.release.maps}
+        for name, mean in self._null_maps().items():
+            meaning = f"Mean of {name} over simulated scans of this subject without release"
+            saved[names.map(name, "null")] = mean, self._about(name) | {"Description": meaning}
+        saved[f"{clusters}_dseg"] = maps["clusters"], {"Description": "Clusters of release"}
         if not self.options.mask:
-            saved["mask"] = f"{names.prefix}_desc-striatum_mask", {"Description": "Striatum"}
+            saved[f"{names.prefix}_desc-striatum_mask"] = maps["mask"], {"Description": "Striatum"}
         provenance = {
             "Inputs": {"input": found.scan.path.name},
             "Settings": self.settings,
@@ -140,11 +181,13 @@ class ReleaseResult(Result):
             "Notes": self.notes,
         }
         files = ResultFiles()
-        for name, (file, about) in saved.items():
-            files.maps[file] = maps[name]
+        for file, (values, about) in saved.items():
+            files.maps[file] = values
             files.sidecars[file] = self._described(about | provenance)
         files.tables[f"{clusters}_dseg"] = found.cluster_table()
         files.tables[f"{clusters}_timeseries"] = found.cluster_curves()
+        if found.motion:
+            files.tables[f"{names.prefix}_desc-motion_timeseries"] = found.motion_table()
         return files
 
 
@@ -174,9 +217,24 @@ def detect_with(given: Any, options: ReleaseOptions, stage: Stage = quietly) -> 
     check_backend(options.backend)
     grid = Image.of(given.runs[0].source.data if isinstance(given, Scan) else given)
     striatum = read_labels(options.mask, grid) > 0 if options.mask else None
-    box = None if striatum is None else box_about(grid, striatum)[1]
+    box = None if striatum is None else box_to_read(grid, striatum, options.motion == "correct")
     scan = scan_for(given, options, stage, box)
     recipe, rest = options.recipe(scan, [LpNtPET]), rest_for(scan, options, stage)
     plan = DetectionPlan(**{one.name: getattr(options, one.name) for one in fields(DetectionPlan)})
-    findings = map_release(scan, striatum, recipe, plan, options.computation, rest, stage)
-    return ReleaseResult(findings, options)
+    confounds, notes = _confounds(scan, options)
+    found = map_release(scan, striatum, recipe, plan, options.computation, rest, stage, confounds)
+    return ReleaseResult(replace(found, notes=[*found.notes, *notes]), options)
+
+
+def _confounds(scan: Scan, options: ReleaseOptions) -> tuple[Confounds | None, list[str]]:
+    """The table of the scan's realignment. One that was only found gets a note if it is no use."""
+    path = options.confounds or find_confounds(scan.path)
+    if not path or options.motion != "correct":
+        return None, []
+    try:
+        whole = read_confounds(path, len(scan.all_frames))
+    except InputError as error:
+        if options.confounds:
+            raise
+        return None, [f"The table of confounds was not used. {error}"]
+    return replace(whole, parameters=whole.parameters[scan.window]), []

@@ -126,10 +126,10 @@ class ResultNames:
         names = [re.escape(name) for name in (self.table, self.report(of_image))]
         if of_image:
             maps = (
-                r"meas-[^\W_]+(_desc-(se|mad|lower|upper))?_mimap|desc-(failed|undetermined)_mimap"
+                r"meas-[^\W_]+(_desc-(se|mad|lower|upper|null))?_mimap|desc-(failed|undetermined)_mimap"
             )
             others = (
-                "desc-(status|clusters)_dseg|desc-clusters_timeseries|desc-(head|striatum)_mask"
+                "desc-(status|clusters)_dseg|desc-(clusters|motion)_timeseries|desc-(head|striatum)_mask"
             )
             names.append(f"{re.escape(self.prefix)}_({maps}|{others})")
         return "|".join(names)

@@ -7,31 +7,48 @@ import numpy as np
 from gpukin.core.arrays import Array
 
 
+FORMING_P = 0.01
+"""The p under which voxels join a cluster."""
+
+
 @dataclass(frozen=True)
 class Clusters:
-    """The clusters of a map of p, numbered from 1 for the largest.
+    """The significant clusters of a map of p, numbered from 1 for the largest.
 
     Attributes
     ----------
     number : ndarray of int, shape (voxels,)
         Each voxel's cluster, or 0.
-    as_large_by_chance : ndarray, shape (clusters,)
-        How many clusters at least as large a scan of the null has, on average.
+    corrected_p : ndarray, shape (clusters,)
+        The chance that a scan without release has as strong a cluster anywhere in the mask.
+    least_unlisted_p : float
+        The same for the strongest cluster that is not significant, or 1 if there is none.
     """
 
     number: Array
-    as_large_by_chance: Array
+    corrected_p: Array
+    least_unlisted_p: float
 
     @property
     def members(self) -> list[Array]:
         """For each cluster, whether each voxel is in it."""
-        return [self.number == index + 1 for index in range(len(self.as_large_by_chance))]
+        return [self.number == index + 1 for index in range(len(self.corrected_p))]
 
 
 def infer_clusters(
-    p: Array, null_p: Array, mask: Array, eligible: Array, alpha: float, smallest: int
+    p: Array,
+    null_p: Array,
+    mask: Array,
+    eligible: Array,
+    alpha: float,
+    smallest: int = 1,
+    forming: float = FORMING_P,
 ) -> Clusters:
-    """Find the clusters of a map of p, and compare their sizes with those under the null.
+    """Find the clusters of a map of p that chance would seldom make anywhere in the mask.
+
+    A cluster is a set of face-connected voxels with p under `forming`. Its strength is the sum of
+    the squares by which their normal scores exceed that threshold, so both a small, deep release
+    and a wide, shallow one count. It is compared with the strongest cluster of each null scan.
 
     Parameters
     ----------
@@ -44,24 +61,36 @@ def infer_clusters(
     eligible : ndarray of bool, shape (voxels,)
         The voxels that may join a cluster.
     alpha : float
-        The p under which they do.
-    smallest : int
+        The corrected p under which a cluster is kept.
+    smallest : int, optional
         The fewest voxels that count as a cluster.
+    forming : float, optional
+        The p under which voxels join one.
 
     Returns
     -------
     Clusters
     """
+    from scipy.special import ndtri
 
-    def numbered(values: Array) -> Array:
-        volume = np.zeros_like(mask)
-        volume[mask] = eligible & (values < alpha)
-        return np.asarray(find_clusters(volume, max(smallest, 1))[mask], np.int32)
+    mask = mask[np.ix_(*(np.arange(one.min(), one.max() + 1) for one in np.nonzero(mask)))]
 
-    number = numbered(p)
-    null_sizes = np.concatenate([np.bincount(numbered(one))[1:] for one in null_p])
-    as_large = [np.sum(null_sizes >= size) for size in np.bincount(number)[1:]]
-    return Clusters(number, np.array(as_large) / len(null_p))
+    def numbers_and_strengths(values: Array) -> tuple[Array, Array]:
+        joins = eligible & (values < forming)
+        number = np.zeros(len(values), np.int32)
+        if joins.any():
+            volume = np.zeros_like(mask)
+            volume[mask] = joins
+            number[:] = find_clusters(volume, max(smallest, 1))[mask]
+        excess = ndtri(forming) - ndtri(values[joins])
+        return number, np.bincount(number[joins], excess**2)[1:]
+
+    number, strengths = numbers_and_strengths(p)
+    strongest = np.array([numbers_and_strengths(one)[1].max(initial=0) for one in null_p])
+    corrected = (1 + np.sum(strongest >= strengths[:, None], axis=1)) / (1 + len(strongest))
+    kept = corrected < alpha
+    renumbered = np.append(0, kept * np.cumsum(kept)).astype(np.int32)
+    return Clusters(renumbered[number], corrected[kept], float(corrected[~kept].min(initial=1)))
 
 
 def find_clusters(mask: Array, smallest: float) -> Array:

@@ -1,40 +1,42 @@
 """From an image and a mask to maps of release, with p from simulated scans that have none."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from gpukin.core.arrays import Array, to_host
-from gpukin.core.errors import InputError, suggest
+from gpukin.core.arrays import Array, refuse_masked, to_host
+from gpukin.core.errors import InputError, checked_seed, suggest
 from gpukin.engine.task import Progress
 from gpukin.models.ntpet import LpNtPET
-from gpukin.models.null import Noise, p_from_null, residual_basis
 from gpukin.release.ihypr import Denoiser
-from gpukin.release.rsd import RSD, Detection
+from gpukin.release.joint_maps import POOLING, JointAnalysis
+from gpukin.release.pooling import Neighbourhood
+from gpukin.release.rsd import RSD
+from gpukin.release.significance import NullMaps, p_values
 from gpukin.release.striatum import plain_mask
 
+JOINT = "rsd-joint"
 METHODS = {
-    "rsd-joint": RSD.joint,
+    JOINT: RSD.joint,
     "rsd-hybrid": RSD.hybrid,
     "rsd-kmeans": RSD.kmeans,
     "lp-ntpet": RSD.lp_ntpet,
 }
 """The first is the default."""
-_MODEL_ERROR = 0.3
-"""The beta, in percent, that a baseline's misfit can fake. A simulated null cannot show it."""
-_NULL_VALUES = 40_000
-_MOST_SCANS = 40
-_FEWEST_SCANS = 10
-_LARGE_MASK = 30_000  # voxels
-_FEWEST_SCANS_IF_LARGE = 3
+MEASURES = "beta", "gamma", "F", "pOcc"
+"""The maps that have a mean under the null."""
+
+_QUICK_SCANS = 500  # that need only the mask's curves
+_SLOW_SCANS = 100  # that are whole images, or go through one of the paper's methods
+_FEWEST_SCANS = 40
+_QUICK_CURVES = 20_000_000  # in all the scans of a null, where the mask is large
+_SLOW_CURVES = 2_000_000
 _UPTAKE = 3  # minutes: until then a voxel may truly be 0
 _EMPTY_FRAME = 0.9  # the share of the mask that is 0 in a frame that was lost
 
-
-def null_scans(voxels: int) -> int:
-    """Return how many simulated scans give a null of about 40,000 values, within limits."""
-    fewest = _FEWEST_SCANS if voxels < _LARGE_MASK else _FEWEST_SCANS_IF_LARGE
-    return int(np.clip(_NULL_VALUES // voxels, fewest, _MOST_SCANS))
+Maps = dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -45,23 +47,44 @@ class Release:
     ----------
     maps : dict of str to ndarray, shape (voxels,)
         "beta" is the largest fall below the baseline, in percent. "gamma" is the magnitude of the
-        release, per minute, and "pOcc" the peak occupancy, in percent. "F" is lp-ntPET's F
-        statistic. "p" is the p-value, which is not corrected for the number of voxels.
+        release, per minute, and "pOcc" the peak occupancy, in percent. "F" is the method's own F
+        statistic with "rsd-joint", and otherwise lp-ntPET's. "p" is the p-value, which is not
+        corrected for the number of voxels.
     curves : ndarray, shape (voxels, frames)
-        The curves as they were analysed, after any denoising.
+        The curves as they were measured, after any denoising.
     baseline : ndarray, shape (voxels, frames)
         Each curve as it would have been without the task.
     binding : ndarray, shape (voxels, frames)
         The binding potential BPND in each frame.
+    predictor : ndarray, shape (frames,)
+        The shape of the fall that was fitted, with a maximum of 1.
+    response : ndarray, shape (frames,), or None
+        With "rsd-joint", the time course of the release that was fitted, with a maximum of 1.
     null_p : ndarray, shape (scans, voxels)
-        The p-values of each scan of the null, which show how large a cluster arises by chance.
+        The p-values of each scan of the null, which show what clusters arise by chance.
+    null_means : dict of str to ndarray, shape (voxels,)
+        The mean of each map but "p" over those scans.
     """
 
-    maps: dict[str, Array]
+    maps: Maps
     curves: Array
     baseline: Array
     binding: Array
+    predictor: Array
+    response: Array | None
     null_p: Array
+    null_means: Maps
+
+
+@dataclass(frozen=True)
+class _Analysis:
+    """What a method makes of one scan. Its `maps` also hold the "statistic" that p is based on."""
+
+    maps: Maps
+    curves: Array
+    baseline: Array
+    binding: Array
+    joint: JointAnalysis | None = None
 
 
 @dataclass(frozen=True)
@@ -75,7 +98,14 @@ class Detector:
     method : {"rsd-joint", "rsd-hybrid", "rsd-kmeans", "lp-ntpet"}, optional
         How each baseline is predicted. See the methods of `RSD`.
     denoiser : Denoiser, optional
-        If given, it is applied to the image and to every scan of the null.
+        If given, it is applied to the image and to every scan of the null. "rsd-joint" needs none.
+    voxel_size : array_like, shape (3,), optional
+        In mm, with which "rsd-joint" pools neighbouring voxels. The default is the denoiser's.
+        Without either, it takes each voxel alone, and is far less sensitive.
+    pooling : float, optional
+        The FWHM of that pooling, in mm.
+    scans : int, optional
+        How many scans the null has. See `null_scans` for the default.
 
     References
     ----------
@@ -84,12 +114,47 @@ class Detector:
     """
 
     rsd: RSD
-    method: str = next(iter(METHODS))
+    method: str = JOINT
     denoiser: Denoiser | None = None
+    voxel_size: ArrayLike | None = None
+    pooling: float = POOLING
+    scans: int | None = None
 
     def __post_init__(self) -> None:
         if self.method not in METHODS:
             raise InputError(f"there is no method {self.method!r}. {suggest(self.method, METHODS)}")
+        refuse_masked(self.voxel_size, "the voxel size")
+        if not 0 <= self.pooling <= 50:
+            raise InputError(f"the pooling must be 0 to 50 mm, not {self.pooling:g}.")
+        if self.scans is not None and self.scans < 3:
+            raise InputError(f"a null needs at least 3 scans, not {self.scans}.")
+
+    def null_scans(self, voxels: int) -> int:
+        """Say how many scans the null has for a mask of so many voxels.
+
+        Unless `scans` is given, it is 500 for "rsd-joint" without a denoiser, and otherwise 100.
+        Masks of over 40,000 and 20,000 voxels get fewer, but at least 40.
+        """
+        most, curves = (_QUICK_SCANS, _QUICK_CURVES)
+        if not self._is_quick:
+            most, curves = _SLOW_SCANS, _SLOW_CURVES
+        return self.scans or int(np.clip(curves // max(voxels, 1), _FEWEST_SCANS, most))
+
+    def measure(self, image: Array, mask: Array) -> Maps:
+        """Map the release in one dynamic image, without the null that p needs.
+
+        Parameters
+        ----------
+        image, mask
+            As for `detect`.
+
+        Returns
+        -------
+        dict of str to ndarray, shape (voxels,)
+            The maps of a `Release`. In place of "p" there is the "statistic" on which it rests.
+        """
+        mask = plain_mask(mask)
+        return self._analyse(self._denoised(self._usable(image, mask))[mask], mask).maps
 
     def detect(
         self,
@@ -101,9 +166,9 @@ class Detector:
     ) -> Release:
         """Map the release in one dynamic image.
 
-        The p-value is that of beta, or with "lp-ntpet" that of `LpNtPET.evidence`. Its null
-        distribution comes from a scan at rest if one is given, and otherwise from 3 to 40 simulated
-        scans that have the image's own baselines and noise.
+        The p-value is that of the fall's t with "rsd-joint", of `LpNtPET.evidence` with "lp-ntpet",
+        and otherwise of beta. Its null distribution comes from simulated scans that have the
+        image's own baselines and noise, and that are each analysed as the image is.
 
         Parameters
         ----------
@@ -116,7 +181,7 @@ class Detector:
             The seed of the simulated scans.
         rest : (ndarray, RSD), optional
             An image with no task, on the same grid and frames, and an `RSD` that holds its own
-            reference curve.
+            reference curve. Whatever looks like release in it, beyond its noise, is discounted.
         progress : callable, optional
             Called with 1 after each simulated scan.
 
@@ -125,86 +190,84 @@ class Detector:
         Release
             The maps, curves and baselines of the mask's voxels.
         """
-        model = self.rsd.model
         mask = plain_mask(mask)
-        image = _without_dropouts(to_host(image), mask, model)
-        denoised, regions = self._denoised(image)
-        curves = denoised[mask]
-        found = METHODS[self.method](self.rsd, curves)
-        fit = model.fit(curves, self.rsd.backend)
-        observed = self._statistic(curves, found)
-
-        # The null's own values get p-values too, in the same call as the observed ones.
+        image = self._usable(image, mask)
+        denoised = self._denoised(image)
+        found = self._analyse(denoised[mask], mask)
+        at_rest = None
         if rest:
             rest_image, rest_rsd = rest
-            at_rest = replace(self, rsd=rest_rsd)
-            rest_denoised, _ = at_rest._denoised(to_host(rest_image))
-            null = at_rest._statistic(rest_denoised[mask])
-            p_values = p_from_null(np.append(observed, null), null)
-        else:
-            null, levels = self._null(image, mask, denoised, regions, seed, progress)
-            all_levels = np.tile(levels, 1 + len(null))
-            null_levels = np.tile(levels, len(null))
-            p_values = p_from_null(np.append(observed, null), null.ravel(), all_levels, null_levels)
-        p_values = p_values.reshape(-1, len(curves))
+            at_rest = replace(self, rsd=rest_rsd).measure(rest_image, mask)["statistic"]
 
+        null = NullMaps(self.null_scans(int(mask.sum())), len(found.curves), MEASURES)
+        for maps in self._null(image, denoised, mask, found, len(null.statistics), seed):
+            null.add(maps)
+            if progress:
+                progress(1)
+        p, null_p = p_values(found.maps["statistic"], null.statistics, at_rest)
+
+        maps = {name: found.maps[name] for name in MEASURES} | {"p": p}
+        means = {name: np.where(np.isnan(maps[name]), np.nan, null.mean(name)) for name in MEASURES}
+        model, joint = self.rsd.model, found.joint
+        predictor = joint.relative_fall if joint else model.task.predictor(model.frames)
+        response = joint.response if joint else None
+        return Release(
+            maps, found.curves, found.baseline, found.binding, predictor, response, null_p, means
+        )
+
+    @property
+    def _is_quick(self) -> bool:
+        return self.method == JOINT and not self.denoiser
+
+    def _usable(self, image: Array, mask: Array) -> Array:
+        return _without_dropouts(to_host(image), mask, self.rsd.model)
+
+    def _denoised(self, image: Array) -> Array:
+        return self.denoiser(image, backend=self.rsd.backend) if self.denoiser else image
+
+    def _joint(self, curves: Array, mask: Array) -> JointAnalysis:
+        size = self.voxel_size
+        if size is None and self.denoiser:
+            size = self.denoiser.voxel_size
+        near = None if size is None else Neighbourhood(mask, self.pooling / np.asarray(size))
+        return self.rsd.joint_analysis(curves, near)
+
+    def _analyse(self, curves: Array, mask: Array) -> _Analysis:
+        if self.method == JOINT:
+            joint = self._joint(curves, mask)
+            return _Analysis(joint.maps, curves, joint.baseline, joint.binding, joint)
+        model, backend = self.rsd.model, self.rsd.backend
+        found = METHODS[self.method](self.rsd, curves)
+        fit = model.fit(curves, backend)
         if self.method == "lp-ntpet":
             sizes = {"gamma": fit["gamma"], "pOcc": fit["pOcc"], "BPND": model.binding(fit)}
+            statistic = model.evidence(curves, backend)
         else:
             sizes = self.rsd.residual_lp_ntpet(curves, found.baseline)
-        maps = {
-            "beta": found.beta,
-            "gamma": sizes["gamma"],
-            "F": fit["F"],
-            "p": p_values[0],
-            "pOcc": sizes["pOcc"],
-        }
-        return Release(maps, curves, found.baseline, sizes["BPND"], p_values[1:])
-
-    def _statistic(self, curves: Array, found: Detection | None = None) -> Array:
-        if self.method == "lp-ntpet":
-            return self.rsd.model.evidence(curves, self.rsd.backend)
-        return (found or METHODS[self.method](self.rsd, curves)).beta
-
-    def _denoised(self, image: Array, regions: Array | None = None) -> tuple[Array, Array | None]:
-        if not self.denoiser:
-            return image, None
-        regions = self.denoiser.regions(image) if regions is None else regions
-        return self.denoiser(image, regions, self.rsd.backend), regions
+            statistic = found.beta
+        binding = sizes.pop("BPND")
+        maps = {"statistic": statistic, "beta": found.beta, "F": fit["F"], **sizes}
+        return _Analysis(maps, curves, found.baseline, binding)
 
     def _null(
-        self,
-        image: Array,
-        mask: Array,
-        denoised: Array,
-        regions: Array | None,
-        seed: int,
-        progress: Progress | None,
-    ) -> tuple[Array, Array]:
-        """Return the statistic of each simulated scan, and each voxel's level of noise."""
-        model = self.rsd.model
-        basis = residual_basis(model.frames, model.reference, model.task)
-        noise = Noise.of(image[mask], model.weights, basis)
+        self, image: Array, denoised: Array, mask: Array, found: _Analysis, scans: int, seed: int
+    ) -> Iterator[Maps]:
+        """The maps of each simulated scan. Whatever the method, its baselines are RSD-joint's."""
+        if found.joint and self._is_quick:
+            yield from found.joint.null_maps(scans, seed)
+            return
+        joint = self._joint(image[mask], mask)
         baseline = np.array(denoised, np.float32)
-        if self.method == "lp-ntpet":  # noise left in a baseline would shrink its t statistic
-            fall = _MODEL_ERROR / 100 * model.task.predictor(model.frames)
-            baseline[mask] = self.rsd.joint(denoised[mask]).baseline * (1 - fall)
-            allowance = 0.0
-        else:
-            baseline[mask] = self.rsd.restored(denoised[mask])
-            allowance = _MODEL_ERROR
+        baseline[mask] = joint.baseline
         # The denoiser mixes in voxels from outside the mask, so then they need noise too.
         noisy = np.ones_like(mask) if self.denoiser else mask
         raw = np.nan_to_num(image[noisy], posinf=0, neginf=0)
-        null = []
-        for number in range(null_scans(int(mask.sum()))):
+        random = np.random.default_rng(checked_seed(seed))
+        for number, shared in enumerate(joint.shared_errors(scans, random)):
             scan = baseline.copy("K")
-            scan[noisy] += noise.draw(raw, 1, seed, number)[0]
-            scan, _ = self._denoised(scan, regions)
-            null.append(self._statistic(scan[mask]))
-            if progress:
-                progress(1)
-        return np.array(null) + allowance, noise.relative_level(image[mask])
+            scan[noisy] += joint.noise.frames.draw(raw, 1, seed, number)[0]
+            scan[mask] += shared
+            yield self._analyse(self._denoised(scan)[mask], mask).maps
 
 
 def _without_dropouts(image: Array, mask: Array, model: LpNtPET) -> Array:

@@ -31,21 +31,24 @@ counts. This value lies between.
 
 @dataclass(frozen=True)
 class JointAnalysis:
-    """RSD-joint for one scan. Curves are (voxels, frames), and all finite.
+    """RSD-joint for one scan. Its results have NaN for any curve that had one.
 
     Attributes
     ----------
     terms : Terms
     noise : MaskNoise
-    pooled : ndarray
+    usable : ndarray of bool, shape (voxels,)
+        Which curves are finite. The other attributes are for those alone.
+    pooled : ndarray, shape (usable voxels, frames)
         The curves averaged over `POOLING`, in which a release is sought.
-    fine : ndarray
+    fine : ndarray, shape (usable voxels, frames)
         The curves with far less averaging, in which a clear release is measured.
     fit : JointFit
     """
 
     terms: Terms
     noise: MaskNoise
+    usable: Array
     pooled: Array
     fine: Array
     fit: JointFit
@@ -53,7 +56,8 @@ class JointAnalysis:
     @classmethod
     def of(cls, terms: Terms, curves: Array, near: Neighbourhood) -> "JointAnalysis":
         """Fit the curves of a mask, whose voxels are averaged as `near` says."""
-        curves = np.asarray(curves, float)
+        usable = np.isfinite(curves).all(axis=1)
+        curves, near = curves[usable].astype(float), near.among(usable)
         noise = MaskNoise.of(terms, curves, near.pooled)
         pooled = near.pooled(curves)
         need = noise.above_error / (noise.above_error + _NOISY)
@@ -64,17 +68,17 @@ class JointAnalysis:
         coefficients = mean @ first.mean.coefficients(first.fall)
         transfer = terms.transfer(first.index, first.amplitude * MEAN_DEVIATIONS * coefficients)
         noise = noise.with_reference(terms, mean, transfer, first.level)
-        return cls(terms, noise, pooled, fine, joint_fit(terms, noise, pooled))
+        return cls(terms, noise, usable, pooled, fine, joint_fit(terms, noise, pooled))
 
     @cached_property
     def maps(self) -> dict[str, Array]:
-        """Each voxel's "t", "beta", "gamma", "F" and "pOcc"."""
+        """Each voxel's "beta", "gamma", "F" and "pOcc", and as its "statistic" the fall's t."""
         return self._maps(self.fit, self.pooled, self.fine)
 
-    @cached_property
+    @property
     def baseline(self) -> Array:
         """Each fine curve as it would have been without release."""
-        return self.fit.baselines(self.fine, self._fine_level(self.fit), slice(None))
+        return self._for_all(self._baseline)
 
     @property
     def response(self) -> Array:
@@ -83,17 +87,17 @@ class JointAnalysis:
         return np.asarray(response / response.max())
 
     @property
-    def percent_fall(self) -> Array:
-        """The fall in each frame for a beta of 1, in percent of the baseline."""
+    def relative_fall(self) -> Array:
+        """The fall in each frame as a share of the baseline, scaled to a maximum of 1."""
         fall = self._relative_fall(self.fit)
         return np.asarray(fall / fall.max())
 
     @property
     def binding(self) -> Array:
         """BPND in each voxel and frame."""
-        gamma = np.outer(self.maps["gamma"], self.response)
+        gamma = np.outer(self.maps["gamma"][self.usable], self.response)
         bpnd = self._bpnd[:, None]
-        return np.asarray(bpnd * (1 - _occupancy(gamma, self.fit.rate, bpnd)))
+        return self._for_all(bpnd * (1 - _occupancy(gamma, self.fit.rate, bpnd)))
 
     def null_maps(self, scans: int, seed: int) -> Iterator[dict[str, Array]]:
         """Simulate scans without release, and analyse each afresh: rate, priors and shape.
@@ -111,7 +115,7 @@ class JointAnalysis:
         for shared in self.shared_errors(scans, random):
             mixture = random.standard_normal((count, len(shared))) / np.sqrt(count)
             pooled = pooled_baseline + shared + noise.patterns @ (mixture @ pooled_colour)
-            fine = self.baseline + shared + fine_patterns @ (mixture @ fine_colour)
+            fine = self._baseline + shared + fine_patterns @ (mixture @ fine_colour)
             yield self._maps(joint_fit(self.terms, noise, pooled), pooled, fine)
 
     def shared_errors(self, scans: int, random: np.random.Generator) -> Array:
@@ -142,13 +146,20 @@ class JointAnalysis:
         beta, gamma = clear * sizes(fine, self._fine_level(fit))
         blurred_beta, blurred_gamma = (1 - clear) * sizes(pooled, fit.departures)
         gamma = np.maximum(gamma + blurred_gamma, 0)
-        return {
-            "t": t,
+        maps = {
+            "statistic": t,
             "beta": beta + blurred_beta,
             "gamma": gamma,
             "F": np.maximum(t, 0) ** 2,
             "pOcc": 100 * _occupancy(gamma, fit.rate, self._bpnd),
         }
+        return {name: self._for_all(values) for name, values in maps.items()}
+
+    def _for_all(self, values: Array) -> Array:
+        """Put the usable curves' values among NaN for the others."""
+        spread = np.full((len(self.usable), *values.shape[1:]), np.nan, np.float32)
+        spread[self.usable] = values
+        return spread
 
     def _relative_fall(self, fit: JointFit) -> Array:
         model = self.terms.model
@@ -158,6 +169,10 @@ class JointAnalysis:
     def _fine_level(self, fit: JointFit) -> Level:
         terms = np.column_stack([FREE_DEPARTURES * fit.main_terms, _FINE_SPREAD * fit.minor_terms])
         return Level.of(terms, self._fine_noise, self.terms.model.weights > 0)
+
+    @cached_property
+    def _baseline(self) -> Array:
+        return self.fit.baselines(self.fine, self._fine_level(self.fit), slice(None))
 
     @cached_property
     def _fine_residuals(self) -> Array:
@@ -174,7 +189,7 @@ class JointAnalysis:
     @cached_property
     def _bpnd(self) -> Array:
         model = self.terms.model
-        fit = MRTM(model.frames, model.reference, model.weights).fit(self.baseline, "numpy")
+        fit = MRTM(model.frames, model.reference, model.weights).fit(self._baseline, "numpy")
         return np.asarray(np.fmax(fit["BPND"], _LEAST_BPND))
 
 

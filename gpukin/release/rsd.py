@@ -14,6 +14,9 @@ from gpukin.forward.integrals import quadrature
 from gpukin.models.mrtm import MRTM
 from gpukin.models.ntpet import IMRTM, LpNtPET
 
+from gpukin.release.baseline_terms import Terms
+from gpukin.release.joint_maps import JointAnalysis
+from gpukin.release.pooling import Neighbourhood
 from gpukin.release.striatum import k_means
 from gpukin.solvers.means import means_task
 from gpukin.solvers.scaling import scaling_task
@@ -168,10 +171,10 @@ class RSD:
         return self._detection(curves, self.model.predict(without))
 
     def joint(self, tacs: AnyArray) -> Detection:
-        """Detect release by fitting a two-tissue reference baseline together with the fall.
+        """Detect release by fitting each baseline together with a fall whose shape is learned.
 
-        This method is gpukin's own. It uses the other voxels of the mask to reduce the noise in
-        each voxel's beta.
+        This method is gpukin's own. It learns the fall's shape, and the ways in which baselines
+        differ, from all the curves. Given an image, a `Detector` also pools neighbouring voxels.
 
         Parameters
         ----------
@@ -183,8 +186,13 @@ class RSD:
         Detection
             Each voxel's baseline and beta.
         """
-        baseline, beta, _ = joint_fit(self.model, self._checked(tacs))
-        return Detection(baseline, beta)
+        found = self.joint_analysis(tacs)
+        return Detection(found.baseline, found.maps["beta"])
+
+    def joint_analysis(self, tacs: AnyArray, near: Neighbourhood | None = None) -> JointAnalysis:
+        """Give all that `joint` finds, after pooling the curves over `near`, if that is given."""
+        curves = self._checked(tacs)
+        return JointAnalysis.of(self._terms, curves, near or Neighbourhood.none(len(curves)))
 
     def restored(self, tacs: AnyArray) -> Array:
         """Remove from each curve the fall that `joint` finds, and keep everything else in it.
@@ -199,9 +207,9 @@ class RSD:
         ndarray, shape (voxels, frames)
             The curves without release, but with their own noise and misfit.
         """
-        curves = self._checked(tacs)
-        _, _, fall = joint_fit(self.model, curves)
-        return np.asarray(curves - fall)
+        found = self.joint_analysis(tacs)
+        fall = np.outer(found.maps["beta"] / 100, found.relative_fall)
+        return np.asarray(self._checked(tacs) + fall * found.baseline)
 
     def residual_lp_ntpet(self, tacs: AnyArray, baseline: Array) -> dict[str, Array]:
         """Measure the size of a release by residual lp-ntPET: equations 13 to 16 of the paper.
@@ -270,6 +278,10 @@ class RSD:
     def _before(self) -> slice:
         """The frames that end by the task's start."""
         return slice(0, frames_before(self.model.frames, self.model.task.start))
+
+    @cached_property
+    def _terms(self) -> Terms:
+        return Terms.of(self.model)
 
     @cached_property
     def _imrtm(self) -> IMRTM:

@@ -31,7 +31,7 @@ def motion_section(
     section = Section("Head motion", _summary(motion))
     order = np.argsort(list(axis_names))
     if motion.is_measured:
-        figure, axes = _task_panel("Shift (mm)", blocks)
+        figure, axes = task_panel("Shift (mm)", blocks)
         for axis in order:
             (line,) = axes.plot(frames.mid, motion.shifts[:, axis], label=axis_names[axis])
             axes.plot(frames.mid, motion.measured[:, axis], ".", color=line.get_color(), ms=3)
@@ -39,13 +39,13 @@ def motion_section(
         caption = "The mask's shift: each frame's estimate, and as lines what was taken out."
         section.pictures.append(Picture.of(figure, caption))
     if motion.rotations.any():
-        figure, axes = _task_panel("Rotation (degrees)", blocks)
+        figure, axes = task_panel("Rotation (degrees)", blocks)
         for axis in order:
             axes.plot(frames.mid, motion.rotations[:, axis], label=axis_names[axis])
         _finish(axes)
         section.pictures.append(Picture.of(figure, "The rotation that was taken out, by its axis."))
     if confounds:
-        figure, axes = _task_panel("Displacement (mm)", blocks)
+        figure, axes = task_panel("Displacement (mm)", blocks)
         axes.plot(frames.mid, confounds.displacement, color=MEASURED, label="from the first frame")
         axes.plot(frames.mid, confounds.framewise_displacement, ".", ms=4, label="framewise")
         axes.set_ylim(0, max(axes.get_ylim()[1], _LEAST_RANGE))
@@ -64,7 +64,7 @@ def _summary(motion: Motion) -> str:
     return f"The mask moved by up to {largest:.1f} mm, which was taken out. The task is shaded."
 
 
-def _task_panel(label: str, blocks: Array) -> tuple[Figure, Axes]:
+def task_panel(label: str, blocks: Array) -> tuple[Figure, Axes]:
     figure, axes = panel(TIME, label)
     for start, end in blocks:
         axes.axvspan(start, end, color=UNUSED, alpha=0.25, linewidth=0)

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gpukin.analysis.release_mapping import ReleaseFindings
+from gpukin.analysis.release_mapping import ReleaseFindings, meaning_of
 from gpukin.io.names import stem
-from gpukin.models.registry import PARAMETERS, with_unit
-from gpukin.report import curve_plots as figures
+from gpukin.models.registry import with_unit
+from gpukin.report.motion_section import motion_section, task_panel
 from gpukin.report.page import Grid, Picture, Section, render
 from gpukin.report.slices import ABOUT_SLICES, Slicer
-from gpukin.report.style import FITTED, MEASURED, UNUSED
+from gpukin.report.style import FITTED, MEASURED
 
 _MOST_CLUSTERS = 4
 
@@ -19,13 +19,15 @@ def release_page(found: ReleaseFindings) -> str:
     for name, values in maps.items():
         shown, label = (-np.log10(values), "-log10 p") if name == "p" else (values, with_unit(name))
         colours = "RdBu_r" if name == "beta" else "viridis"
-        section.pictures.append(
-            slicer.picture(shown, label, f"{name}: {PARAMETERS[name][0]}.", colours)
-        )
+        caption = f"{name}: {meaning_of(name, found.method)}."
+        section.pictures.append(slicer.picture(shown, label, caption, colours))
     about = (
-        "Values are medians over each cluster. Noise is smooth, so clusters also arise by chance: "
-        "the last column says how many as large a scan of the null has, on average."
+        "Values are medians over each cluster. The corrected p is the chance that a scan without "
+        "release has as strong a cluster anywhere in the mask. It speaks for a cluster as a whole, "
+        "whose edge is blurred. A rise of blood flow during the task can look like release."
     )
+    if found.clusters.least_unlisted_p < 1:
+        about += f" The strongest cluster left out has p = {found.clusters.least_unlisted_p:.2g}."
     settings = {"Setting": list(found.settings), "Value": list(map(str, found.settings.values()))}
     sections = [
         section,
@@ -34,10 +36,35 @@ def release_page(found: ReleaseFindings) -> str:
             about,
             tables=[Grid.of({k: v for k, v in found.cluster_table().items() if k != "index"})],
         ),
+        *_response(found),
         _curves(found),
+        *_motion(found),
         Section("Settings", tables=[Grid.of(settings)]),
     ]
     return render(f"Release in {stem(found.scan.path)}", [found.summary()], found.notes, sections)
+
+
+def _response(found: ReleaseFindings) -> list[Section]:
+    response = found.release.response
+    if response is None:
+        return []
+    figure, axes = task_panel("Share of the maximum", found.model.task.times)
+    axes.plot(found.model.frames.mid, response, color=MEASURED, label="release h(t)")
+    axes.plot(found.model.frames.mid, found.release.predictor, color=FITTED, label="fall P(t)")
+    axes.legend()
+    about = (
+        "One time course serves the whole mask. It is learned from the scan, and stays near the "
+        "usual one unless the scan shows a release."
+    )
+    caption = "The release that was fitted, and the fall that it causes."
+    return [Section("Response", about, pictures=[Picture.of(figure, caption)])]
+
+
+def _motion(found: ReleaseFindings) -> list[Section]:
+    if not found.motion:
+        return []
+    frames, blocks = found.model.frames, found.model.task.times
+    return [motion_section(found.motion, frames, blocks, "kji", found.confounds)]
 
 
 def _curves(found: ReleaseFindings) -> Section:
@@ -56,7 +83,7 @@ def _curves(found: ReleaseFindings) -> Section:
             continue
         measured, baseline = release.curves[own].mean(axis=0), release.baseline[own].mean(axis=0)
         percent = 100 * (1 - measured[after] / baseline[after])
-        expected = (release.maps["beta"][own].mean() * task.predictor(frames))[after]
+        expected = (release.maps["beta"][own].mean() * release.predictor)[after]
         for time, points, line, label, caption in (
             (frames.mid, measured, baseline, "Activity", "measured, and its predicted baseline"),
             (frames.mid[after], percent, expected, "Residual (%)", "residuals, and beta P(t)"),
@@ -68,9 +95,7 @@ def _curves(found: ReleaseFindings) -> Section:
                 "median BPND(t)",
             ),
         ):
-            figure, axes = figures.panel(figures.TIME, label)
-            for start, end in task.times:
-                axes.axvspan(start, end, color=UNUSED, alpha=0.25, linewidth=0)
+            figure, axes = task_panel(label, task.times)
             if points is not None:
                 axes.plot(time, points, ".", color=MEASURED)
             axes.plot(time, line, color=FITTED, linewidth=1.3)

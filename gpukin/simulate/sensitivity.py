@@ -8,7 +8,7 @@ import numpy as np
 from gpukin.core.arrays import Array, spans, to_host
 from gpukin.engine.task import Progress, spread, thread_count
 from gpukin.models.ntpet import PEAKS, LpNtPET
-from gpukin.release.detect import METHODS
+from gpukin.release.detect import JOINT, METHODS, Detector
 from gpukin.release.ihypr import Denoiser
 from gpukin.release.rsd import RSD
 from gpukin.release.striatum import without_edges
@@ -16,6 +16,7 @@ from gpukin.simulate.phantom import Phantom
 
 RATES = np.round(np.linspace(0.005, 0.25, 50), 3)
 """The false-positive rates of an ROC curve."""
+JOINT_T = f"{JOINT} t"
 _RESAMPLES = 300
 _NEVER_DETECTED = -1e30  # stands for a statistic that is NaN
 
@@ -38,14 +39,15 @@ def statistics(
     """Simulate scans, and return each method's statistic as (realizations, core voxels).
 
     The statistic is beta, except for "lp-ntpet", where it is F. "gamma" is lp-ntPET's gamma.
+    "rsd-joint" runs as it does by default, without denoising or `peaks`. It detects by the fall's
+    t, which is given as `JOINT_T`.
     """
     mask = phantom.anatomy.having("target", "control")[phantom.box]
     core = core_of(phantom)[mask]
     backend = phantom.backend
     denoiser = Denoiser(phantom.anatomy.voxel_size)
-    found = {
-        name: np.empty((len(realizations), core.sum()), np.float32) for name in (*methods, "gamma")
-    }
+    names = [*methods, "gamma", *([JOINT_T] if JOINT in methods else [])]
+    found = {name: np.empty((len(realizations), core.sum()), np.float32) for name in names}
     phantom.scan(seed)  # fills its caches before the threads share it
 
     def work(span: slice) -> None:
@@ -54,13 +56,13 @@ def statistics(
         model = LpNtPET(phantom.frames, reference, task=phantom.task, peaks=peaks)
         fit = model.fit(curves, backend)
         rsd = RSD(model, backend=backend)
+        maps = {"gamma": fit["gamma"], "lp-ntpet": fit["F"]}
+        if JOINT in methods:
+            unbound = RSD(model.changed(peaks=None), backend=backend)
+            joint = Detector(unbound, voxel_size=phantom.anatomy.voxel_size).measure(image, mask)
+            maps |= {JOINT: joint["beta"], JOINT_T: joint["statistic"]}
         for name, values in found.items():
-            if name == "gamma":
-                statistic = fit["gamma"]
-            elif name == "lp-ntpet":
-                statistic = fit["F"]
-            else:
-                statistic = METHODS[name](rsd, curves).beta
+            statistic = maps[name] if name in maps else METHODS[name](rsd, curves).beta
             values[span] = statistic[core]
 
     spread(work, spans(len(realizations), 1), thread_count(), progress)
@@ -118,6 +120,8 @@ def sensitivities(
     core = core_of(phantom)
     released = phantom.released[core]
     control = phantom.anatomy.having("control")[phantom.box][core]
+    if JOINT in methods:
+        found, at_rest = ({**one, JOINT: one[JOINT_T]} for one in (found, at_rest))
     results = {}
     for name in methods:
         null = at_rest[name][:, released]
