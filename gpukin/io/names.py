@@ -125,11 +125,8 @@ class ResultNames:
         """A regular expression for all the names that the results of an image or a table take."""
         names = [re.escape(name) for name in (self.table, self.report(of_image))]
         if of_image:
-            maps = (
-                r"meas-[^\W_]+(_desc-(se|mad|lower|upper|null))?_mimap|desc-(failed|undetermined)_mimap"
-            )
-            others = (
-                "desc-(status|clusters)_dseg|desc-(clusters|motion)_timeseries|desc-(head|striatum)_mask"
-            )
-            names.append(f"{re.escape(self.prefix)}_({maps}|{others})")
+            maps = r"meas-[^\W_]+(_desc-(se|mad|lower|upper|null))?_mimap"
+            marks = "desc-(failed|undetermined)_mimap|desc-(status|clusters)_dseg"
+            others = "desc-(clusters|motion)_timeseries|desc-(head|striatum)_mask"
+            names.append(f"{re.escape(self.prefix)}_({maps}|{marks}|{others})")
         return "|".join(names)

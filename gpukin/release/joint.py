@@ -28,7 +28,7 @@ from gpukin.release.baseline_terms import (
     VOXEL_DEVIATIONS,
     Terms,
 )
-from gpukin.release.mask_noise import MaskNoise, unexplained, whitener
+from gpukin.release.mask_noise import MaskNoise, whitener
 from gpukin.release.shape_choice import Choice, Evidence, choose_shape
 
 _PASSES = 2  # that choose a shape. One more fits with it
@@ -166,10 +166,8 @@ def _fit_with(
     amplitude = last.amplitude if last else _USUAL_AMPLITUDE
     fall = terms.falls(carrier, last.rate if last else RATES[index], choice.shares)
 
-    white = whitener(noise.mean, used)
-    signal = white @ np.column_stack([terms.spanning, fall])
-    level = np.sum(unexplained(white @ mean, signal) ** 2) / (len(signal) - signal.shape[1])
-    mean_noise = level * noise.mean + noise.mean_error
+    level = noise.mean_level(mean, np.column_stack([terms.spanning, fall]))
+    mean_noise = level * noise.mean + noise.mean_error + noise.early_error
 
     others = (amplitude * MEAN_DEVIATIONS * terms.at(index))[:, REFERENCE:]
     around = Level.of(np.column_stack([others, _LARGE_GAMMA * fall]), mean_noise, used)

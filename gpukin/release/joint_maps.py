@@ -126,7 +126,8 @@ class JointAnalysis:
         mean, fall = self.fit.mean, self.fit.fall
         known = mean.terms.T @ mean.coefficients(fall)
         doubt = mean.terms @ (np.eye(len(known)) - known) @ mean.terms.T
-        return np.asarray(random.standard_normal((scans, len(fall))) @ colouring(mean.noise + doubt))
+        colour = colouring(mean.noise - self.noise.early_error + doubt)
+        return np.asarray(random.standard_normal((scans, len(fall))) @ colour)
 
     def _maps(self, fit: JointFit, pooled: Array, fine: Array) -> dict[str, Array]:
         multiples = fit.multiples(pooled)

@@ -129,7 +129,7 @@ class MaskNoise:
             patterns=patterns / np.sqrt(typical),
             independent=_independent_rows(patterns / np.sqrt(levels)[:, None]),
             mean=shape,
-            mean_error=np.diag((_MEAN_ERROR * activity) ** 2) + early,
+            mean_error=np.diag((_MEAN_ERROR * activity) ** 2),
             above_error=float(level / error_level),
         )
 
@@ -137,6 +137,19 @@ class MaskNoise:
     def voxel(self) -> Array:
         """The covariance of a typical pooled curve."""
         return self.pooled_variance * self.shape + self.early_error
+
+    def mean_level(self, curve: Array, signal: Array) -> float:
+        """A mean curve's multiple of `mean`, from its residuals beside the columns of `signal`."""
+        white, coloured = self._for_mean
+        residuals = unexplained(np.column_stack([white @ curve, coloured]), white @ signal)
+        return float(np.sum(residuals[:, 0] ** 2) / np.sum(residuals[:, 1:] ** 2))
+
+    @cached_property
+    def _for_mean(self) -> tuple[Array, Array]:
+        """A whitener that discounts the first minutes, and the root of `mean` after it."""
+        rough = self.pooled_variance / self.independent * self.mean
+        white = whitener(rough + self.early_error, self.frames.root > 0)
+        return white, white @ colouring(self.mean)
 
     def with_reference(
         self, terms: Terms, mean: Array, transfer: Array, level: float
