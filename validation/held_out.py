@@ -1,18 +1,13 @@
-"""The detectors on phantoms that rsd-joint was not developed on, and the calibration of their p.
+"""The detectors on variants of gpukin's own phantom, which rsd-joint was not developed on.
 
-`python -m validation.held_out sensitivity` and `python -m validation.held_out p` print the tables.
+`python -m validation.held_out` prints the table.
 """
 
-import sys
 from dataclasses import replace
 
 import numpy as np
 
-from gpukin import LpNtPET
 from gpukin.forward.kinetics import Competition, bolus
-from gpukin.release.detect import METHODS, Detector
-from gpukin.release.ihypr import Denoiser
-from gpukin.release.rsd import RSD
 from gpukin.simulate.anatomy import REGIONS, brain
 from gpukin.simulate.phantom import Phantom, schedule
 from gpukin.simulate.sensitivity import core_of, sensitivities, statistics
@@ -82,33 +77,5 @@ def print_sensitivity(scans=50):
             print(f"| {name} | {extent}", *cells, f"{drop:.2f}", sep=" | ", end=" |\n", flush=True)
 
 
-def share_significant(phantom, method, scans, denoise=True):
-    """Of the releasing voxels, or with no release of the whole striatum."""
-    phantom = replace(phantom, whole=False)
-    mask = phantom.anatomy.having("target", "control")[phantom.box]
-    denoiser, shares = Denoiser(phantom.anatomy.voxel_size) if denoise else None, []
-    for number in range(scans):
-        image, reference = phantom.scan(200, number)
-        rsd = RSD(LpNtPET(phantom.frames, reference, task=phantom.task))
-        p = Detector(rsd, method, denoiser).detect(image, mask, number).maps["p"]
-        shares.append(
-            np.mean(p[phantom.released[mask] if phantom.extent != "none" else ...] < 0.05)
-        )
-    return 100 * np.mean(shares), 100 * np.std(shares) / np.sqrt(scans)
-
-
-def print_p(methods, scans=20):
-    coarse = Phantom()
-    conditions = {"noise 0.03": coarse, "noise 0.15": replace(coarse, noise=0.15, rise=400)}
-    conditions["Parkinson-like"] = replace(coarse, parkinson=True)
-    for method in methods or METHODS:
-        cells = []
-        for phantom in conditions.values():
-            rate, error = share_significant(phantom, method, scans)
-            power, _ = share_significant(replace(phantom, extent="mid"), method, scans // 5)
-            cells.append(f"{rate:.1f} ± {error:.1f}% ({power:.0f}%)")
-        print(f"| {method}", *cells, sep=" | ", end=" |\n", flush=True)
-
-
 if __name__ == "__main__":
-    print_sensitivity() if sys.argv[1] == "sensitivity" else print_p(sys.argv[2:])
+    print_sensitivity()

@@ -86,8 +86,8 @@ class JointFit:
         Of the slow term, in which the prior deviations are stated.
     mean, departures : Level
         The models of the mean curve, and of the departures from it.
-    baseline : ndarray, shape (frames,)
-        The mean curve without release.
+    measured, baseline : ndarray, shape (frames,)
+        The mean curve, and the same without release.
     main_terms, minor_terms : ndarray, shape (frames, terms)
         The departures' three terms whose sizes are learned, unscaled; and their others, scaled.
     """
@@ -101,6 +101,7 @@ class JointFit:
     amplitude: float
     mean: Level
     departures: Level
+    measured: Array
     baseline: Array
     main_terms: Array
     minor_terms: Array
@@ -121,7 +122,7 @@ class JointFit:
     def baselines(self, curves: Array, departures: Level, frames: slice | int) -> Array:
         """Each curve as it would be without release, in some of the frames."""
         smoother = departures.coefficients(self.fall) @ departures.terms[frames].T
-        return np.asarray(self.baseline[frames] + (curves - curves.mean(axis=0)) @ smoother)
+        return np.asarray(self.baseline[frames] + (curves - self.measured) @ smoother)
 
 
 def joint_fit(terms: Terms, noise: MaskNoise, curves: Array) -> JointFit:
@@ -186,8 +187,19 @@ def _fit_with(
         sized = _learned_terms(main, fall, white, moments, noise.independent)
     departures = Level.of(np.column_stack([sized, minor]), noise.voxel, used)
     return JointFit(
-        *(choice, fall, carrier, index, rate, level, amplitude),
-        *(of_mean, departures, baseline, main, minor),
+        choice=choice,
+        fall=fall,
+        carrier=carrier,
+        index=index,
+        rate=rate,
+        level=level,
+        amplitude=amplitude,
+        mean=of_mean,
+        departures=departures,
+        measured=mean,
+        baseline=baseline,
+        main_terms=main,
+        minor_terms=minor,
     )
 
 

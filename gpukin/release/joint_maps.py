@@ -39,6 +39,7 @@ class JointAnalysis:
     noise : MaskNoise
     usable : ndarray of bool, shape (voxels,)
         Which curves are finite. The other attributes are for those alone.
+    curves : ndarray, shape (usable voxels, frames)
     pooled : ndarray, shape (usable voxels, frames)
         The curves averaged over `POOLING`, in which a release is sought.
     fine : ndarray, shape (usable voxels, frames)
@@ -49,6 +50,7 @@ class JointAnalysis:
     terms: Terms
     noise: MaskNoise
     usable: Array
+    curves: Array
     pooled: Array
     fine: Array
     fit: JointFit
@@ -68,7 +70,7 @@ class JointAnalysis:
         coefficients = mean @ first.mean.coefficients(first.fall)
         transfer = terms.transfer(first.index, first.amplitude * MEAN_DEVIATIONS * coefficients)
         noise = noise.with_reference(terms, mean, transfer, first.level)
-        return cls(terms, noise, usable, pooled, fine, joint_fit(terms, noise, pooled))
+        return cls(terms, noise, usable, curves, pooled, fine, joint_fit(terms, noise, pooled))
 
     @cached_property
     def maps(self) -> dict[str, Array]:
@@ -77,8 +79,9 @@ class JointAnalysis:
 
     @property
     def baseline(self) -> Array:
-        """Each fine curve as it would have been without release."""
-        return self._for_all(self._baseline)
+        """Each curve as it would have been without release."""
+        level = self._free_level(self.fit, self._noise_of(self.curves))
+        return self._for_all(self.fit.baselines(self.curves, level, slice(None)))
 
     @property
     def response(self) -> Array:
@@ -110,12 +113,13 @@ class JointAnalysis:
         pooled_baseline = fit.baselines(self.pooled, fit.departures, slice(None))
         pooled_colour = colouring(noise.voxel + fit.minor_terms @ fit.minor_terms.T)
         fine_colour = colouring(self._fine_noise)
-        fine_patterns = self._fine_residuals / np.sqrt(self._fine_variance)
+        residuals = self._residuals(self.fine)
+        fine_patterns = residuals / np.sqrt(max(np.mean(residuals**2), noise.pooled_variance))
         count = noise.patterns.shape[1]
         for shared in self.shared_errors(scans, random):
             mixture = random.standard_normal((count, len(shared))) / np.sqrt(count)
             pooled = pooled_baseline + shared + noise.patterns @ (mixture @ pooled_colour)
-            fine = self._baseline + shared + fine_patterns @ (mixture @ fine_colour)
+            fine = self._fine_baseline + shared + fine_patterns @ (mixture @ fine_colour)
             yield self._maps(joint_fit(self.terms, noise, pooled), pooled, fine)
 
     def shared_errors(self, scans: int, random: np.random.Generator) -> Array:
@@ -144,7 +148,7 @@ class JointAnalysis:
         # Pooling blurs a release, so a clear one takes its size from the fine curves. The rule is
         # the same for either sign of t, which keeps beta unbiased at rest.
         clear = 1 - 1 / (1 + np.square(np.square(t / _CLEAR_T)))
-        beta, gamma = clear * sizes(fine, self._fine_level(fit))
+        beta, gamma = clear * sizes(fine, self._free_level(fit, self._fine_noise))
         blurred_beta, blurred_gamma = (1 - clear) * sizes(pooled, fit.departures)
         gamma = np.maximum(gamma + blurred_gamma, 0)
         maps = {
@@ -167,30 +171,31 @@ class JointAnalysis:
         seen = (model.frames.end > model.task.start) & (model.weights > 0)
         return np.where(seen, _ratio(-fit.fall, fit.baseline), 0)
 
-    def _fine_level(self, fit: JointFit) -> Level:
+    def _free_level(self, fit: JointFit, noise: Array) -> Level:
+        """The model of departures that are not pooled, whose baselines vary more."""
         terms = np.column_stack([FREE_DEPARTURES * fit.main_terms, _FINE_SPREAD * fit.minor_terms])
-        return Level.of(terms, self._fine_noise, self.terms.model.weights > 0)
+        return Level.of(terms, noise, self.terms.model.weights > 0)
+
+    def _residuals(self, curves: Array) -> Array:
+        return np.asarray((curves - curves.mean(axis=0)) @ self.noise.frames.whiten)
+
+    def _noise_of(self, curves: Array) -> Array:
+        variance = max(float(np.mean(self._residuals(curves) ** 2)), self.noise.pooled_variance)
+        return variance * self.noise.shape + self.noise.early_error
 
     @cached_property
-    def _baseline(self) -> Array:
-        return self.fit.baselines(self.fine, self._fine_level(self.fit), slice(None))
-
-    @cached_property
-    def _fine_residuals(self) -> Array:
-        return np.asarray((self.fine - self.fine.mean(axis=0)) @ self.noise.frames.whiten)
-
-    @cached_property
-    def _fine_variance(self) -> float:
-        return max(float(np.mean(self._fine_residuals**2)), self.noise.pooled_variance)
+    def _fine_baseline(self) -> Array:
+        level = self._free_level(self.fit, self._fine_noise)
+        return self.fit.baselines(self.fine, level, slice(None))
 
     @cached_property
     def _fine_noise(self) -> Array:
-        return self._fine_variance * self.noise.shape + self.noise.early_error
+        return self._noise_of(self.fine)
 
     @cached_property
     def _bpnd(self) -> Array:
         model = self.terms.model
-        fit = MRTM(model.frames, model.reference, model.weights).fit(self._baseline, "numpy")
+        fit = MRTM(model.frames, model.reference, model.weights).fit(self._fine_baseline, "numpy")
         return np.asarray(np.fmax(fit["BPND"], _LEAST_BPND))
 
 

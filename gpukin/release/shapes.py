@@ -10,7 +10,7 @@ from gpukin.core.frames import Frames
 from gpukin.forward.blocks import gamma_variate
 from gpukin.models.ntpet import LpNtPET
 
-_ONSETS = -5, -3, -1.5, 0, 1.5, 3, 4.5, 6, 8, 10, 12, 15, 18, 22, 26  # minutes, from the task
+_ONSETS = -5, -3, -1.5, 0, 1.5, 3, 4.5, *range(6, 27, 2)  # minutes from the task's start
 _PEAKS = tuple(np.geomspace(2, 30, 11))  # minutes from the onset
 _SHARPNESS = 0.5, 1, 3
 _PLATEAUS = (0.5, False), (1, False), (1, True)

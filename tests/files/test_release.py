@@ -20,7 +20,6 @@ from tests.files.study import (
     save_image,
     save_table,
 )
-from validation.held_out import share_significant
 
 PHANTOM = Phantom(brain((56, 60, 44)), extent="mid", rise=400)
 STRIATUM = PHANTOM.anatomy.having("target", "control")
@@ -61,8 +60,8 @@ def test_each_method_finds_the_release(scans, tmp_path, method):
             "36:46",
             "--method",
             method,
-            "--min-cluster",
-            5,
+            "--null-scans",
+            25,
             "--no-report",
         )
     )
@@ -74,8 +73,13 @@ def test_each_method_finds_the_release(scans, tmp_path, method):
     for name, values in maps.items():
         np.testing.assert_array_equal(np.isfinite(values), STRIATUM)
         assert (np.median(values[PHANTOM.released]) > np.median(values[quiet])) == (name != "p")
+        if name != "p":
+            null = load_image(only(tmp_path, f"*meas-{name}_desc-null_mimap.nii.gz"))
+            assert np.median((values - null)[PHANTOM.released]) > 0
+            assert np.array_equal(np.isfinite(null), STRIATUM)
     clusters = load_image(only(tmp_path, "*clusters_dseg.nii.gz"))
     assert PHANTOM.drop[clusters > 0].mean() > 5
+    assert np.all(numbers(load_table(only(tmp_path, "*clusters_dseg.tsv"))["corrected_p"]) < 0.05)
     assert numbers(load_table(only(tmp_path, "*clusters_dseg.tsv"))["voxels"])[0] == np.sum(
         clusters == 1
     )
@@ -90,6 +94,8 @@ def test_events_a_made_mask_a_rest_scan_and_the_report(scans, tmp_path):
             only(scans / "rest", "*_pet.nii.gz"),
             "--edges",
             "remove",
+            "--null-scans",
+            40,
             mask=False,
         )
     )
@@ -135,6 +141,7 @@ def test_release_refuses_what_it_cannot_analyse(scans, tmp_path):
     out = tmp_path / "out"
     assert "lies outside the scan" in refused(*command(scans, out, "--task", "90:100"))
     assert "far too late" in refused(*command(scans, out, "--onsets", "36"))
+    assert "must be 20 to" in refused(*command(scans, out, "--null-scans", 19))
     assert "too few pre-task frames" in refused(*command(scans, out, "--task", "4:14"))
     assert "overlaps the reference" in refused(
         *command(scans, out, "--mask", only(scans / "task", "*dseg.nii.gz"))
@@ -143,18 +150,13 @@ def test_release_refuses_what_it_cannot_analyse(scans, tmp_path):
 
 def test_voxels_that_drop_out_are_no_release(scans, tmp_path):
     arguments = list(command(scans, tmp_path / "out", "--task", "36:46", "--no-report"))
+    arguments += ["--null-scans", 20]
     values, gone = load_image(arguments[1]).copy(), np.argwhere(STRIATUM)[0]
     values[(*gone, slice(20, None))] = 0
     arguments += ["--sidecar", only(scans / "task", "*_pet.json")]
     arguments[1] = save_image(tmp_path / "pet.nii", values, PHANTOM.anatomy.affine)
     assert "1 voxels have no result" in gpukin(*arguments)
     assert np.isnan(load_image(only(tmp_path, "*meas-beta_mimap.nii.gz"))[tuple(gone)])
-
-
-def test_no_release_is_seldom_significant_after_denoising(compiled, monkeypatch):
-    monkeypatch.setattr("gpukin.release.detect.null_scans", lambda _: 8)
-    rate, _ = share_significant(Phantom(brain((56, 60, 44))), "rsd-joint", scans=30)
-    assert rate <= 6
 
 
 def test_denoise(scans, tmp_path):

@@ -174,9 +174,8 @@ def test_rsd_takes_masked_curves_as_missing(method, rsd, image):
     assert_masked_is_nan(lambda one: getattr(rsd, method)(one).beta, image[STRIATUM], (7, 20))
 
 
-def test_the_detector_takes_masked_voxels_as_missing(rsd, image, monkeypatch):
-    monkeypatch.setattr("gpukin.release.detect.null_scans", lambda _: 2)
-    detect = Detector(rsd).detect
+def test_the_detector_takes_masked_voxels_as_missing(rsd, image):
+    detect = Detector(rsd, voxel_size=PHANTOM.anatomy.voxel_size, scans=4).detect
     index = (*VOXEL, 20)
     assert_masked_is_nan(lambda one: detect(one, STRIATUM).maps, image, index)
     assert_masked_is_nan(lambda one: detect(image, STRIATUM, rest=(one, rsd)).maps, image, index)
