@@ -90,15 +90,15 @@ COMMANDS = {
         [_PET, _OUTPUT],
     ),
     "denoise": Command(
-        "Denoise a dynamic image by IHYPR4D.",
+        "Denoise a dynamic image, by IHYPR4D or adaptively.",
         "denoise:run_denoise",
         [_PET, _OUTPUT],
         ("seed", "report"),
     ),
     "group": Command(
-        "Group T maps, sparsity curves and the comparison of two groups.",
+        "Test a group's maps, task against rest, or two groups against each other.",
         "group:run_group",
-        [Argument("TABLE", "participant_id, group, flip, then paths of maps."), _OUTPUT],
+        [Argument("TABLE", "participant_id, group, flip, covariates and paths of maps."), _OUTPUT],
         ("backend",),
     ),
     "simulate": Command(

@@ -1,7 +1,6 @@
 """What the report of a fit shows."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 
@@ -9,7 +8,6 @@ from gpukin.analysis.estimation import Estimates
 from gpukin.analysis.filtering import FilteredImage
 from gpukin.analysis.fitting import FitFindings
 from gpukin.analysis.misfit import misfit
-from gpukin.analysis.voxel_fits import fit_filtered
 from gpukin.core.arrays import Array
 from gpukin.core.estimates import Fit
 from gpukin.core.progress import Stage
@@ -50,6 +48,8 @@ def _sections(findings: FitFindings) -> Iterator[Section]:
         focus = np.where(_trusted(fit), next(iter(fit.values())), np.nan)
         slicer = Slicer(scan.voxels.image, scan.voxels.mask, focus)
         yield _maps(scan.voxels, findings.voxels, slicer)
+        if slicer.is_body:
+            yield _projections(fit, slicer)
         if section := misfit_section(findings, slicer, fit.backend):
             yield section
         if findings.filtered.is_changed:
@@ -102,6 +102,16 @@ def _maps(voxels: Voxels, found: Estimates, slicer: Slicer) -> Section:
     return section
 
 
+def _projections(fit: Fit, slicer: Slicer) -> Section:
+    text = "The highest value along each line, among the voxels that determine the parameter."
+    section = Section("Projections", text)
+    for name in dict.fromkeys([next(iter(fit)), *(one for one in ("K1", "VB") if one in fit)]):
+        values = np.where(_trusted(fit, name), fit[name], np.nan)
+        caption = f"{name}, from the front and from the side."
+        section.pictures.append(slicer.projections(values, with_unit(name), caption))
+    return section
+
+
 def _voxel_fits(
     findings: FitFindings, voxels: Voxels, filtered: FilteredImage, fit: Fit
 ) -> Section:
@@ -121,7 +131,8 @@ def _voxel_fits(
     measured, fitted = (
         np.vstack([findings.scan.mean, one.curves[chosen]]) for one in (voxels, filtered)
     )
-    refit = fit_filtered(findings.model, replace(filtered, curves=fitted), fit.backend)
+    refit = findings.model.fit(fitted, fit.backend)
+    refit.status[1:] = fit.status[chosen]
     picture = _fit_picture(findings, titles, measured, refit)
     text = f"The mean curve, then single voxels from low to high {name}, chosen by rank alone."
     return Section("Voxel fits", text, [picture])
