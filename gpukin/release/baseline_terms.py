@@ -35,7 +35,9 @@ _OWN_METABOLITES = 0.2  # about 1 / DVR: the target's blood, against what the re
 
 SLOW, SLOPE, CURVATURE, REFERENCE = range(4)
 """The first terms. `_OTHER_RATES` follow, and the metabolites come last."""
-MEAN_DEVIATIONS = np.array([3, 3, 0.017, 1, 0.3, 1, 0.5, 0.08, 0.04, 0.08])
+_WHITE_MATTER = 7  # the term with a rate of 0.2
+_USUAL_SPILL = 0.04  # its prior mean, since white matter always spills in
+MEAN_DEVIATIONS = np.array([3, 3, 0.015, 1, 0.3, 1, 0.3, 0.04, 0.03, 0.07])
 """Of each term in the mask's mean curve. Those of 1 or more are in effect free."""
 VOXEL_DEVIATIONS = np.array([0, 0, 0.004, 0, 0.003, 0.006, 0.04, 0.02, 0.003, 0.004])
 """Of a voxel's departure from that mean. The size of the three terms with 0 is learned."""
@@ -83,7 +85,9 @@ class Terms:
         metabolites = reference * self.model.frames.mid / 60
         blood = self.filters[index] @ metabolites - _OWN_METABOLITES * metabolites
         slow = _STENCILS @ self.convolved[index - 1 : index + 2]
-        return np.column_stack([*slow, reference, *self.convolved[len(RATES) :], blood])
+        terms = np.column_stack([*slow, reference, *self.convolved[len(RATES) :], blood])
+        terms[:, SLOW] += _USUAL_SPILL * terms[:, _WHITE_MATTER]
+        return terms
 
     def transfer(self, index: int, coefficients: Array) -> Array:
         """The matrix by which a baseline with these coefficients follows from the reference."""
