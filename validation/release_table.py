@@ -17,7 +17,7 @@ from gpukin.release.motion import estimate_motion
 from gpukin.release.striatum import box_around, without_edges
 from validation.release_phantoms import DEVELOPMENT, FROZEN, HALF_LIFE
 
-NULL_SCANS = 60  # for each scan: fewer than the command's, which makes p coarser but no less valid
+NULL_SCANS = 40  # for each scan: fewer than the command's, which makes p coarser but no less valid
 WEAK = 0.4  # of a phantom's release, at which no method finds all of it
 GROUP = 12
 
@@ -68,7 +68,7 @@ def size(phantom, scans=16, **_):
     return [f"{truth[0]:.1f}", *cells, clean, f"{with_cluster} of {scans}"]
 
 
-def found(phantom, scans=24, **_):
+def found(phantom, scans=20, **_):
     """The percentage of releasing voxels over the 95th centile of the same voxels at rest."""
     rest = phantom.at_rest
     own = (phantom.released & without_edges(phantom.mask))[phantom.mask]

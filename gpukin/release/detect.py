@@ -258,7 +258,7 @@ class Detector:
             return
         joint = self._joint(image[mask], mask)
         baseline = np.array(denoised, np.float32)
-        baseline[mask] = joint.baseline
+        baseline[mask] = joint.resting
         # The denoiser mixes in voxels from outside the mask, so then they need noise too.
         noisy = np.ones_like(mask) if self.denoiser else mask
         raw = np.nan_to_num(image[noisy], posinf=0, neginf=0)

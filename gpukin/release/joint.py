@@ -59,6 +59,10 @@ class Level:
         variance = 1 / (whitened @ whitened)
         return variance * whitened @ self.white, float(variance)
 
+    def fitted(self, curves: Array) -> Array:
+        """The baselines of curves that have no fall."""
+        return np.asarray(curves @ self.white.T @ (self.white @ self.terms) @ self.terms.T)
+
     def coefficients(self, fall: Array) -> Array:
         """The matrix (frames, terms) that gives a curve's coefficients, beside a free fall."""
         weights, _ = self.estimator(fall)

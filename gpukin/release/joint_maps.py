@@ -13,11 +13,13 @@ from gpukin.release.baseline_terms import MEAN_DEVIATIONS, Terms
 from gpukin.release.joint import FREE_DEPARTURES, JointFit, Level, joint_fit
 from gpukin.release.mask_noise import MaskNoise, colouring
 from gpukin.release.pooling import Neighbourhood
+from gpukin.release.significance import clearness
 
 POOLING = 10.0
 """The FWHM, in mm, over which curves are averaged for detection. A nucleus is about this thick."""
 _FINE_SHARE = 0.4  # of that width, for the size of a clear release
 _CLEAR_T = 3.5  # at which a voxel's size comes equally from both widths
+_LIKELY_T = 2.5  # at which half of a fall is put back, for another method's null
 _NOISY = 25  # times the variance of the model's error: at this noise, half of a fine curve is raw
 _FINE_SPREAD = 3  # how much more the minor terms vary between fine curves, mostly at edges
 _LEAST_BPND = 0.05
@@ -84,6 +86,19 @@ class JointAnalysis:
         return self._for_all(self.fit.baselines(self.curves, level, slice(None)))
 
     @property
+    def resting(self) -> Array:
+        """Baselines about which to simulate another method's null.
+
+        Where a release is doubtful, they are fitted to all the frames as if there were none.
+        `baseline` would carry the noise of each voxel's own fall, which no null scan repeats.
+        """
+        likely = clearness(self.maps["statistic"], _LIKELY_T) * self.maps["beta"] / 100
+        restored = self.curves + (np.outer(likely, self.relative_fall) * self.baseline)[self.usable]
+        mean = restored.mean(axis=0)
+        level = self._free_level(self.fit, self._noise_of(self.curves))
+        return self._for_all(self.fit.mean.fitted(mean) + level.fitted(restored - mean))
+
+    @property
     def response(self) -> Array:
         """The chosen h(t) in each frame, with a maximum of 1."""
         response = self.fit.choice.shares @ self.terms.shapes.responses
@@ -147,7 +162,7 @@ class JointAnalysis:
 
         # Pooling blurs a release, so a clear one takes its size from the fine curves. The rule is
         # the same for either sign of t, which keeps beta unbiased at rest.
-        clear = 1 - 1 / (1 + np.square(np.square(t / _CLEAR_T)))
+        clear = clearness(t, _CLEAR_T)
         beta, gamma = clear * sizes(fine, self._free_level(fit, self._fine_noise))
         blurred_beta, blurred_gamma = (1 - clear) * sizes(pooled, fit.departures)
         gamma = np.maximum(gamma + blurred_gamma, 0)

@@ -76,6 +76,11 @@ def p_values(observed: Array, null: Array, at_rest: Array | None = None) -> tupl
     return share_as_high(scores).astype(np.float32), null_p
 
 
+def clearness(scores: Array, half: float) -> Array:
+    """A smooth threshold: near 0 for small scores of either sign, and 1 well beyond `half`."""
+    return np.asarray(1 - 1 / (1 + np.square(np.square(scores / half))))
+
+
 def _discounted(scores: Array, at_rest: Array) -> Array:
     """Take off what a scan at rest shows to be systematic, and allow for the doubt about it.
 
@@ -84,5 +89,5 @@ def _discounted(scores: Array, at_rest: Array) -> Array:
     """
     at_rest = np.nan_to_num(at_rest)
     overall = 1 - 1 / max(np.mean(at_rest**2), 1)
-    share = np.maximum(overall, 1 - 1 / (1 + (at_rest / _CLEAR_SCORE) ** 4))
+    share = np.maximum(overall, clearness(at_rest, _CLEAR_SCORE))
     return np.asarray((scores - share * np.maximum(at_rest, 0)) / np.sqrt(1 + share))
