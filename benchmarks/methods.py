@@ -4,6 +4,7 @@ import sys
 import tempfile
 import time
 from functools import partial
+from pathlib import Path
 
 import numpy as np
 
@@ -18,10 +19,10 @@ from gpukin.simulate.recovery import recover
 _LARGE_MASK = """
 import numpy as np
 from benchmarks import cases
-from gpukin.release import RSD, Denoiser, Detector
+from gpukin.release import RSD, Detector
 frames = cases.frames_of(33)
 image = cases.curves("srtm", frames, 100_000).reshape(50, 50, 40, 33)
-detector = Detector(RSD(cases.model("lp-ntpet", frames)), "rsd-hybrid", Denoiser((2, 2, 2)))
+detector = Detector(RSD(cases.model("lp-ntpet", frames)), voxel_size=(2, 2, 2))
 detector.detect(image, np.ones((50, 50, 40), bool))
 """
 
@@ -33,6 +34,7 @@ def run(names):
     for name in {"mrtm2", "srtm2", "1tc"} & set(names):
         yield _recovery(name, frames)
     with tempfile.TemporaryDirectory() as folder:
+        yield _whole_release(Path(folder) / "release")
         yield Row(
             "the detection study",
             process(*GPUKIN, "simulate", "detection", "-o", folder, runs=1)[0],
@@ -69,8 +71,18 @@ def _release(model, tacs):
     yield Row("p of 10,000 voxels, 510 responses", best(partial(wide.p_values, tacs)), "s", 10)
     seconds, memory = process(*PYTHON, _LARGE_MASK, runs=1)
     yield Row(
-        "rsd-hybrid with its null, 100,000 voxels", memory, "MB", 1000, note=f"{seconds:.0f} s"
+        "rsd-joint with its null, 100,000 voxels", memory, "MB", 1000, note=f"{seconds:.0f} s"
     )
+
+
+def _whole_release(folder):
+    process(*GPUKIN, "simulate", "scans", "-o", folder / "scans", runs=1)
+    pet, mask, reference = (
+        min(folder.rglob(f"*{end}.nii.gz")) for end in ("_pet", "striatum_mask", "reference_mask")
+    )
+    options = "--mask", mask, "--reference", reference, "-o", folder / "out"
+    seconds, _ = process(*GPUKIN, "release", pet, *options, runs=1)
+    return Row("`gpukin release` of the ready-made scan", seconds, "s", 12)
 
 
 def _recovery(name, frames, count=10_000_000):

@@ -10,28 +10,24 @@ from gpukin.analysis.estimation import Computation
 from gpukin.analysis.fitting import model_at_rest
 from gpukin.analysis.model_building import Recipe, build_model
 from gpukin.analysis.still_scan import keep_still, reference_voxels
+from gpukin.analysis.striatal_voxels import binding_part, find_striatum
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError, blame
 from gpukin.core.progress import Stage, quietly
 from gpukin.core.record import Recorded
-from gpukin.core.status import Status
 from gpukin.engine.choice import backends_used
-from gpukin.forward.filters import smooth
 from gpukin.io.confounds import Confounds
 from gpukin.io.nifti import Image
 from gpukin.models.ntpet import LpNtPET
 from gpukin.models.registry import PARAMETERS
-from gpukin.models.srtm import SRTM2
 from gpukin.release.clusters import Clusters, infer_clusters
 from gpukin.release.detect import JOINT, Detector, Release
 from gpukin.release.ihypr import Denoiser
 from gpukin.release.motion import Motion
 from gpukin.release.rsd import RSD
-from gpukin.release.striatum import striatal_mask, without_edges
+from gpukin.release.striatum import without_edges
 from gpukin.scan.contents import Scan
 
-_BPND_SMOOTHING = 3  # mm, before the striatum is sought
-_HIGHEST_BPND = 20  # a higher value is a failed fit, and would set the scale of the search
 _LEAST_CORE = 0.2  # the share of the mask inside its edge, under which the edge is kept
 _NULL_BEYOND = 2  # null scans, at least, in the share alpha of them
 
@@ -118,7 +114,10 @@ class ReleaseFindings:
         frames = self.model.frames
         columns = {"frame_start": 60 * frames.start, "frame_end": 60 * frames.end}
         # The motion is that of a box of (k, j, i), whose rotations have the opposite sense.
-        for name, values in (("shift", self.motion.shifts), ("rotation", 0 - self.motion.rotations)):
+        for name, values in (
+            ("shift", self.motion.shifts),
+            ("rotation", 0 - self.motion.rotations),
+        ):
             columns |= {f"{name}_{axis}": values[:, 2 - at] for at, axis in enumerate("ijk")}
         return columns
 
@@ -180,6 +179,8 @@ def map_release(
             "alone as the mask."
         )
 
+    striatum, mask_notes = binding_part(scan, striatum, model)
+
     corrects = plan.motion == "correct"
     still = keep_still(scan, striatum, model, confounds, corrects)
     detector = _detector(RSD(still.model, plan.h2, computation.backend), plan, grid, striatum)
@@ -187,7 +188,9 @@ def map_release(
     settings |= _records(detector, scans) | {"motion": still.record}
     at_rest = None
     if rest:
-        resting = keep_still(rest, striatum, model_at_rest(model, scan, rest, recipe), None, corrects)
+        resting = keep_still(
+            rest, striatum, model_at_rest(model, scan, rest, recipe), None, corrects
+        )
         at_rest = resting.image, replace(detector.rsd, model=resting.model)
         settings["rest"] = Recorded(rest.path.name)
     progress = stage("Simulating the null", scans)
@@ -222,34 +225,8 @@ def map_release(
         motion=still.motion,
         confounds=confounds,
         backend="cuda" if "cuda" in backends else backends[-1],
-        notes=[*built.notes, *still.notes, *notes],
+        notes=[*built.notes, *mask_notes, *still.notes, *notes],
     )
-
-
-def find_striatum(scan: Scan, recipe: Recipe, backend: str = "auto") -> Array:
-    """Find the striatum as the `striatal_mask` of a lightly smoothed SRTM2 map.
-
-    Parameters
-    ----------
-    scan : Scan
-        An image with its reference region.
-    recipe : Recipe
-        The weights, and any settings of `SRTM2`.
-    backend : str
-
-    Returns
-    -------
-    ndarray of bool
-        A flat mask over the image's grid, in the file's order.
-    """
-    voxels = scan.voxels
-    assert voxels
-    fit = build_model(SRTM2, scan, recipe).model.fit(voxels.curves, backend)
-    bpnd, size = np.zeros(voxels.mask.shape, np.float32), voxels.image.voxel_size[::-1]
-    bpnd[voxels.mask] = np.where(fit.status == Status.OK, np.clip(fit["BPND"], 0, _HIGHEST_BPND), 0)
-    smoothed = smooth(bpnd.reshape(voxels.image.shape[::-1]), _BPND_SMOOTHING / size)
-    with blame(scan.path):
-        return striatal_mask(smoothed, size).ravel()
 
 
 def _detector(rsd: RSD, plan: DetectionPlan, grid: Image, striatum: Array) -> Detector:

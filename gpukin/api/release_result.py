@@ -128,7 +128,10 @@ class ReleaseResult(Result):
             A row for each cluster; or a row for each frame, with each cluster's curves or with the
             head's movement.
         """
-        tables: dict[str, Callable[[], Any]] = {"clusters": self.findings.cluster_table, "curves": self.findings.cluster_curves}
+        tables: dict[str, Callable[[], Any]] = {
+            "clusters": self.findings.cluster_table,
+            "curves": self.findings.cluster_curves,
+        }
         if self.findings.motion:
             tables["motion"] = self.findings.motion_table
         return as_columns(pick(tables, name, "table")())

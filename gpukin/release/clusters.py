@@ -6,7 +6,6 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 
-
 FORMING_P = 0.01
 """The p under which voxels join a cluster."""
 

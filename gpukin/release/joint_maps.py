@@ -60,7 +60,7 @@ class JointAnalysis:
     @classmethod
     def of(cls, terms: Terms, curves: Array, near: Neighbourhood) -> "JointAnalysis":
         """Fit the curves of a mask, whose voxels are averaged as `near` says."""
-        usable = np.isfinite(curves).all(axis=1)
+        usable = np.asarray(np.isfinite(curves).all(axis=1))
         curves, near = curves[usable].astype(float), near.among(usable)
         noise = MaskNoise.of(terms, curves, near.pooled)
         pooled = near.pooled(curves)

@@ -11,21 +11,21 @@ from functools import cached_property
 import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.core.frames import Frames
+from gpukin.core.errors import InputError
 from gpukin.models.null import Noise
 from gpukin.release.baseline_terms import RATES, USUAL_RATE, Terms
+from gpukin.release.frame_covariance import fit_covariance, with_white_share
 
 Pool = Callable[[Array], Array]
 
 LEAST_ACTIVITY = 0.05  # of the peak: the first frames, near 0, still have noise
 _FALL_COLUMNS = 4  # that span most of any fall
 _FEWEST_RESIDUALS = 4
-_TREND_PENALTIES = 0, 0.01, 0.1, 0.3  # on 1, t, t^2 and log(duration), against the given weights
-_ODD_FRAME = 3  # times the trend's variance: so noisy a frame keeps its own
 
 # No model is exact. These errors are assumed even in a scan without noise.
 _VOXEL_ERROR = 0.002  # of the activity
 _MEAN_ERROR = 0.0007
+_NEGLIGIBLE = 0.01  # of that error's variance in a voxel: less noise is not worth a model
 _EARLY_ERROR = 0.02  # of the peak, at injection: it stands for delay and dispersion
 _EARLY_DECAY = 2  # minutes
 
@@ -100,18 +100,22 @@ class MaskNoise:
         used = model.weights > 0
         activity = np.maximum(mean, LEAST_ACTIVITY * mean.max())
         weights = model.weights * activity.mean() / activity
-        signal = _signal_basis(terms, mean, np.sqrt(weights))
+        root = np.sqrt(weights)
+        signal = _signal_basis(terms, mean, root)
         counting = np.diag(used / np.where(used, weights, 1))
         error_level = np.median((_VOXEL_ERROR * activity[used]) ** 2 * weights[used])
 
         departures = curves - mean
-        fitted = Noise.of(departures, weights, signal)
-        level = np.median(fitted.variance(departures))
-        learned = _with_smooth_variances(fitted, model.frames)
-        shape = (level * learned + error_level * counting) / (level + error_level)
-        white = whitener(shape, used)
-        to_residuals = white.T @ np.linalg.svd(white @ signal)[0][:, signal.shape[1] :]
-        frames = Noise(fitted.root, shape * np.outer(fitted.root, fitted.root), to_residuals)
+        complement = _to_residuals(counting, signal, used)
+        plain_residuals = departures @ complement
+        level = np.median(np.mean(plain_residuals**2, axis=1))
+        shape = counting
+        if level > _NEGLIGIBLE * error_level:
+            fitted = fit_covariance(model.frames, np.diag(counting), plain_residuals, complement)
+            fitted /= np.mean(np.diag(complement.T @ fitted @ complement))
+            shape = (level * fitted + error_level * counting) / (level + error_level)
+        to_residuals = _to_residuals(shape, signal, used)
+        frames = Noise(root, shape * np.outer(root, root), to_residuals)
 
         residuals = departures @ to_residuals
         errors = pool(np.random.default_rng(0).standard_normal(residuals.shape))
@@ -128,7 +132,7 @@ class MaskNoise:
             levels=levels / typical,
             patterns=patterns / np.sqrt(typical),
             independent=_independent_rows(patterns / np.sqrt(levels)[:, None]),
-            mean=shape,
+            mean=with_white_share(shape, mean, to_residuals),
             mean_error=np.diag((_MEAN_ERROR * activity) ** 2),
             above_error=float(level / error_level),
         )
@@ -185,28 +189,18 @@ def _signal_basis(terms: Terms, mean: Array, root: Array) -> Array:
     falls = unexplained(falls, root[:, None] * terms.spanning)
     falls *= np.exp(terms.shapes.log_prior / 4) / np.linalg.norm(falls, axis=0)
     spare = np.count_nonzero(root) - terms.spanning.shape[1] - _FEWEST_RESIDUALS
-    count = max(min(_FALL_COLUMNS, spare, falls.shape[1]), 1)
+    if spare < 1:
+        fitted = np.count_nonzero(root)
+        raise InputError(f"a null needs {fitted - spare + 1} fitted frames, not {fitted}.")
+    count = min(_FALL_COLUMNS, spare, falls.shape[1])
     leading = np.linalg.eigh(falls @ falls.T)[1][:, -count:]
     return np.column_stack([terms.spanning, leading / np.where(root > 0, root, np.inf)[:, None]])
 
 
-def _with_smooth_variances(noise: Noise, frames: Frames) -> Array:
-    """The covariance of an unweighted curve, with the frames' variances put on a smooth trend.
-
-    A striatum has too few independent voxels to give each frame's own variance to within 25%.
-    """
-    used = noise.root > 0
-    inverse_root = used / np.where(used, noise.root, 1)
-    variances = np.where(used, np.diag(noise.covariance), 1)
-    # A frame that the signal's basis nearly fits says little of its own noise.
-    trust = np.sum(np.linalg.qr(noise.whiten * inverse_root[:, None])[0] ** 2, axis=1) ** 2
-    hours = frames.mid / 60
-    trends = np.column_stack([np.ones_like(hours), hours, hours**2, np.log(frames.duration)])
-    normal = trends.T * trust @ trends + np.diag(_TREND_PENALTIES)
-    smooth = np.exp(trends @ np.linalg.solve(normal, trends.T * trust @ np.log(variances)))
-    smooth = np.where(variances > _ODD_FRAME * smooth, variances, smooth)
-    factors = np.sqrt(smooth / variances) * inverse_root
-    return np.asarray(noise.covariance * np.outer(factors, factors))
+def _to_residuals(covariance: Array, signal: Array, used: Array) -> Array:
+    """The matrix that takes curves to independent residuals of variance 1, free of the signal."""
+    white = whitener(covariance, used)
+    return np.asarray(white.T @ np.linalg.svd(white @ signal)[0][:, signal.shape[1] :])
 
 
 def _independent_rows(columns: Array) -> float:

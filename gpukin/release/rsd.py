@@ -13,7 +13,6 @@ from gpukin.forward.blocks import frames_before
 from gpukin.forward.integrals import quadrature
 from gpukin.models.mrtm import MRTM
 from gpukin.models.ntpet import IMRTM, LpNtPET
-
 from gpukin.release.baseline_terms import Terms
 from gpukin.release.joint_maps import JointAnalysis
 from gpukin.release.pooling import Neighbourhood

@@ -64,11 +64,12 @@ class Shapes:
         from scipy.signal import lfilter
 
         frames, task = model.frames, model.task
-        seen = [one for one in _ONSETS if one <= max(frames.end[-1] - task.start - _LEAST_SEEN, 0)]
+        last_seen = frames.end[model.weights > 0][-1]
+        seen = [one for one in _ONSETS if one <= max(last_seen - task.start - _LEAST_SEEN, 0)]
         onsets, peaks, sharpness = model.library_axes(seen, _PEAKS, _SHARPNESS)
-        forms = [(one, 0.0, False) for one in sharpness]
+        forms: list[tuple[float, float, bool]] = [(one, 0, False) for one in sharpness]
         if model.sharpness is None:
-            forms += [(1, *plateau) for plateau in _PLATEAUS]
+            forms += [(1, level, fades) for level, fades in _PLATEAUS]
         onset, peak, sharp, level, fades = np.array(
             [(*timing, *form) for *timing, form in product(onsets, peaks, forms)]
         ).T
@@ -94,7 +95,7 @@ class Shapes:
             courses = np.vstack([courses, *(block[early] for block in each_block)])
             log_prior = np.append(log_prior, np.tile(alone, len(each_block)))
 
-        height = courses.max(axis=1)
+        height = courses[:, time < last_seen].max(axis=1)
         courses = courses[height > 0] / height[height > 0, None]
         kept = _LAG / (_LAG + _STEP)
         felt = lfilter([1 - kept], [1, -kept], courses)

@@ -33,7 +33,9 @@ COURSES = {
 @cache
 def curve(course, frames=FRAMES):
     """Two tissues with a BPND of 3, of which a release takes a quarter at its peak."""
-    return truth.tissue(frames, 0.15, 0.35, 0.3, 0.1, loss=lambda t: (0, 0.075 * COURSES[course](t)))
+    return truth.tissue(
+        frames, 0.15, 0.35, 0.3, 0.1, loss=lambda t: (0, 0.075 * COURSES[course](t))
+    )
 
 
 def fall(course):
@@ -44,7 +46,9 @@ def scan(course, where=MASK, noise=0.0, seed=0, frames=FRAMES):
     image = np.where(where[..., None], curve(course, frames), curve("none", frames))
     white = np.random.default_rng(seed).normal(size=image.shape)
     smooth = gaussian_filter(white, (0.7, 0.7, 0.7, 0), mode="wrap")
-    return image + noise * np.sqrt(image * image.mean() * 2 / frames.duration) * smooth / smooth.std()
+    return (
+        image + noise * np.sqrt(image * image.mean() * 2 / frames.duration) * smooth / smooth.std()
+    )
 
 
 def detector(frames=FRAMES, scans=20, reference=None, **settings):
