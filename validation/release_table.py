@@ -23,10 +23,11 @@ GROUP = 12
 
 
 def prepared(phantom, image, method=JOINT, scans=NULL_SCANS):
-    """A detector, an image and a mask, as the command makes them by default."""
+    """A detector, an image, a mask and any motion, as the command makes them by default."""
     frames = Frames(phantom.start, phantom.duration, HALF_LIFE)
     box = box_around(phantom.mask, 10 / phantom.voxel_size)
     near, reference = image[box], image[phantom.reference_mask]
+    motion = None
     if phantom.movements:
         motion = estimate_motion(image, phantom.mask, phantom.voxel_size, frames)
         inside = np.zeros_like(phantom.mask)
@@ -36,18 +37,18 @@ def prepared(phantom, image, method=JOINT, scans=NULL_SCANS):
     rsd = RSD(LpNtPET(frames, reference.mean(axis=0, dtype=float), task=phantom.task))
     denoiser = None if method == JOINT else Denoiser(phantom.voxel_size)
     detector = Detector(rsd, method, denoiser, phantom.voxel_size, scans=scans)
-    return detector, near, phantom.mask[box]
+    return detector, near, phantom.mask[box], motion
 
 
 def measured(phantom, image, method=JOINT):
-    detector, near, mask = prepared(phantom, image, method)
+    detector, near, mask, _ = prepared(phantom, image, method)
     return detector.measure(near, mask)
 
 
 def detected(phantom, seed, method=JOINT, scans=NULL_SCANS):
     """The release in one noisy scan, and its clusters."""
-    detector, near, mask = prepared(phantom, phantom.scan(seed)[0], method, scans)
-    release = detector.detect(near, mask, seed)
+    detector, near, mask, motion = prepared(phantom, phantom.scan(seed)[0], method, scans)
+    release = detector.detect(near, mask, seed, motion=motion)
     core = without_edges(mask)[mask]
     return release, infer_clusters(release.maps["p"], release.null_p, mask, core, 0.05)
 

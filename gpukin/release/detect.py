@@ -12,6 +12,7 @@ from gpukin.engine.task import Progress
 from gpukin.models.ntpet import LpNtPET
 from gpukin.release.ihypr import Denoiser
 from gpukin.release.joint_maps import POOLING, JointAnalysis
+from gpukin.release.motion import Motion
 from gpukin.release.pooling import Neighbourhood
 from gpukin.release.rsd import RSD
 from gpukin.release.significance import NullMaps, p_values
@@ -163,6 +164,7 @@ class Detector:
         seed: int = 0,
         rest: "tuple[Array, RSD] | None" = None,
         progress: Progress | None = None,
+        motion: Motion | None = None,
     ) -> Release:
         """Map the release in one dynamic image.
 
@@ -184,6 +186,8 @@ class Detector:
             reference curve. Whatever looks like release in it, beyond its noise, is discounted.
         progress : callable, optional
             Called with 1 after each simulated scan.
+        motion : Motion, optional
+            What was taken out of the image. The null then holds the errors that this may leave.
 
         Returns
         -------
@@ -200,7 +204,12 @@ class Detector:
             at_rest = replace(self, rsd=rest_rsd).measure(rest_image, mask)["statistic"]
 
         null = NullMaps(self.null_scans(int(mask.sum())), len(found.curves), MEASURES)
-        for maps in self._null(image, denoised, mask, found, len(null.statistics), seed):
+        errors = motion.leftovers(image, mask) if motion else np.zeros((0, *found.curves.shape))
+        if found.joint and self._is_quick:
+            scans = found.joint.null_maps(len(null.statistics), seed, errors)
+        else:
+            scans = self._null_maps(image, denoised, mask, len(null.statistics), seed, errors)
+        for maps in scans:
             null.add(maps)
             if progress:
                 progress(1)
@@ -249,13 +258,10 @@ class Detector:
         maps = {"statistic": statistic, "beta": found.beta, "F": fit["F"], **sizes}
         return _Analysis(maps, curves, found.baseline, binding)
 
-    def _null(
-        self, image: Array, denoised: Array, mask: Array, found: _Analysis, scans: int, seed: int
+    def _null_maps(
+        self, image: Array, denoised: Array, mask: Array, scans: int, seed: int, errors: Array
     ) -> Iterator[Maps]:
-        """The maps of each simulated scan. Whatever the method, its baselines are RSD-joint's."""
-        if found.joint and self._is_quick:
-            yield from found.joint.null_maps(scans, seed)
-            return
+        """Simulate whole scans about RSD-joint's baselines, and denoise and analyse each."""
         joint = self._joint(image[mask], mask)
         baseline = np.array(denoised, np.float32)
         baseline[mask] = joint.resting
@@ -266,7 +272,7 @@ class Detector:
         for number, shared in enumerate(joint.shared_errors(scans, random)):
             scan = baseline.copy("K")
             scan[noisy] += joint.noise.frames.draw(raw, 1, seed, number)[0]
-            scan[mask] += shared
+            scan[mask] += shared + np.tensordot(random.standard_normal(len(errors)), errors, 1)
             yield self._analyse(self._denoised(scan)[mask], mask).maps
 
 

@@ -1,8 +1,8 @@
 """The covariance of noise between frames, in few enough parameters for a small mask to give them.
 
 A striatum has too few independent voxels to give each frame's own variance to within 25%. So the
-variances are those of counting, times a smooth trend. Frames k apart have the correlation r^(k^a),
-as in `gpukin.models.null`, which allows for images that were denoised over time.
+variances are those of counting, times a smooth trend. A share of the noise may have been smoothed
+over time, as by a denoiser. In that share, frames k apart have the correlation r^(k^2).
 """
 
 import numpy as np
@@ -11,11 +11,10 @@ from gpukin.core.arrays import Array
 from gpukin.core.frames import Frames
 
 _TREND_PRIOR = 1.0  # the standard deviation of each coefficient of the trend in log(variance)
-_BOUNDS = [(-4, 4)] * 3 + [(0, 0.9), (1, 2)]  # of those three coefficients, of r and of a
-_START = 0, 0, 0, 0.1, 1.5
-_UNCORRELATED = 0.02  # the share of the variance that is always white, which keeps it invertible
+_BOUNDS = [(-4, 4)] * 3 + [(0, 0.98), (0.3, 0.85)]  # of those coefficients, the share and r
+_START = 0, 0, 0, 0.1, 0.6
 _INDEPENDENT_CURVES = 100  # roughly, in a striatum: it weighs the residuals against the prior
-_ITERATIONS = 15
+_ITERATIONS = 25
 _ODD_FRAME = 3  # times the trend's variance: so noisy a frame keeps its own
 _WHITE_SHARES = np.array([0, 0.01, 0.03, 0.1, 0.3, 0.6, 1])
 
@@ -45,9 +44,9 @@ def fit_covariance(frames: Frames, variances: Array, residuals: Array, complemen
     lags = np.abs(np.subtract.outer(*[np.arange(len(frames))] * 2))
 
     def covariance(parameters: Array) -> Array:
-        *trend, lag_one, exponent = parameters
+        *trend, share, lag_one = parameters
         deviations = np.sqrt(variances * np.exp(trends @ trend))
-        correlation = lag_one ** (lags**exponent) + _UNCORRELATED * (lags == 0)
+        correlation = share * lag_one ** (lags**2) + (1 - share) * (lags == 0)
         return np.asarray(correlation * np.outer(deviations, deviations))
 
     def cost(parameters: Array) -> float:

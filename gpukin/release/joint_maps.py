@@ -39,6 +39,7 @@ class JointAnalysis:
     ----------
     terms : Terms
     noise : MaskNoise
+    near : Neighbourhood
     usable : ndarray of bool, shape (voxels,)
         Which curves are finite. The other attributes are for those alone.
     curves : ndarray, shape (usable voxels, frames)
@@ -51,6 +52,7 @@ class JointAnalysis:
 
     terms: Terms
     noise: MaskNoise
+    near: Neighbourhood
     usable: Array
     curves: Array
     pooled: Array
@@ -72,7 +74,7 @@ class JointAnalysis:
         coefficients = mean @ first.mean.coefficients(first.fall)
         transfer = terms.transfer(first.index, first.amplitude * MEAN_DEVIATIONS * coefficients)
         noise = noise.with_reference(terms, mean, transfer, first.level)
-        return cls(terms, noise, usable, curves, pooled, fine, joint_fit(terms, noise, pooled))
+        return cls(terms, noise, near, usable, curves, pooled, fine, joint_fit(terms, noise, pooled))
 
     @cached_property
     def maps(self) -> dict[str, Array]:
@@ -117,11 +119,12 @@ class JointAnalysis:
         bpnd = self._bpnd[:, None]
         return self._for_all(bpnd * (1 - _occupancy(gamma, self.fit.rate, bpnd)))
 
-    def null_maps(self, scans: int, seed: int) -> Iterator[dict[str, Array]]:
+    def null_maps(self, scans: int, seed: int, errors: Array) -> Iterator[dict[str, Array]]:
         """Simulate scans without release, and analyse each afresh: rate, priors and shape.
 
         Each has this scan's baselines, as far as they are known. Its noise is a random mixture of
-        this scan's maps of residuals, which keeps the noise's level and correlation in space.
+        this scan's maps of residuals, which keeps the noise's level and correlation in space. It
+        also gets a normal multiple of each of the `errors`, which are (errors, voxels, frames).
         """
         fit, noise = self.fit, self.noise
         random = np.random.default_rng(checked_seed(seed))
@@ -131,10 +134,13 @@ class JointAnalysis:
         residuals = self._residuals(self.fine)
         fine_patterns = residuals / np.sqrt(max(np.mean(residuals**2), noise.pooled_variance))
         count = noise.patterns.shape[1]
+        pooled_errors = [self.near.pooled(error[self.usable]) for error in errors]
         for shared in self.shared_errors(scans, random):
             mixture = random.standard_normal((count, len(shared))) / np.sqrt(count)
             pooled = pooled_baseline + shared + noise.patterns @ (mixture @ pooled_colour)
             fine = self._fine_baseline + shared + fine_patterns @ (mixture @ fine_colour)
+            for size, error in zip(random.standard_normal(len(errors)), pooled_errors, strict=True):
+                pooled += size * error
             yield self._maps(joint_fit(self.terms, noise, pooled), pooled, fine)
 
     def shared_errors(self, scans: int, random: np.random.Generator) -> Array:

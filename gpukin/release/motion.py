@@ -24,6 +24,7 @@ _LARGEST = 5  # mm: a larger movement may be misjudged, and spoils the correctio
 _LARGEST_ERROR = 0.5  # mm in a typical frame: with more, a step of 1 mm may go unseen
 _ROUGH_MARGIN = 15  # mm about the mask, in which a large movement is sought
 _ROUGH_PARTS = 4  # of the scan: the mean of each is clear of noise
+_ERROR_LEFT = 0.1  # mm along each axis, after a correction: about what phantoms show
 _SPLINE_REACH = 4  # voxels, beyond which a cubic spline's weights are under 1%
 
 
@@ -84,6 +85,27 @@ class Motion:
         if np.nanmedian(self.errors, axis=0).max() > _LARGEST_ERROR:
             return [f"The image is too noisy to show small movements of the head. {advice}"]
         return []
+
+    def leftovers(self, image: Array, mask: Array) -> Array:
+        """Give the errors that a correction may leave in a mask's curves, one for each axis.
+
+        Parameters
+        ----------
+        image : ndarray, shape (x, y, z, frames)
+            The corrected image, or a box of it about the mask.
+        mask : ndarray of bool, shape (x, y, z)
+
+        Returns
+        -------
+        ndarray, shape (axes, voxels, frames)
+            What misjudging the movement by one standard error would add. A still head has none.
+        """
+        image, mask = _checked(image, mask, len(self.shifts))
+        largest = self.displacement.max()
+        axes = [axis for axis in range(3) if largest and mask.shape[axis] > 1]
+        slopes = [np.gradient(image, self.voxel_size[axis], axis=axis)[mask] for axis in axes]
+        error = _ERROR_LEFT * self.displacement / (largest or 1)
+        return np.nan_to_num(slopes, posinf=0, neginf=0).reshape(-1, *image[mask].shape) * error
 
     def corrected(self, image: Array, mask: Array) -> Array:
         """Give the curves that a mask's voxels would have had if the head had kept still.
