@@ -12,6 +12,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
+from gpukin.core.frames import Frames
 from gpukin.models.null import Noise
 from gpukin.release.baseline_terms import RATES, USUAL_RATE, Terms
 from gpukin.release.frame_covariance import fit_covariance, with_white_share
@@ -21,6 +22,7 @@ Pool = Callable[[Array], Array]
 LEAST_ACTIVITY = 0.05  # of the peak: the first frames, near 0, still have noise
 _FALL_COLUMNS = 4  # that span most of any fall
 _FEWEST_RESIDUALS = 4
+_DENOISED = 0.15  # a correlation of neighbouring frames that counting cannot give
 
 # No model is exact. These errors are assumed even in a scan without noise.
 _VOXEL_ERROR = 0.002  # of the activity
@@ -111,8 +113,7 @@ class MaskNoise:
         level = np.median(np.mean(plain_residuals**2, axis=1))
         shape = counting
         if level > _NEGLIGIBLE * error_level:
-            fitted = fit_covariance(model.frames, np.diag(counting), plain_residuals, complement)
-            fitted /= np.mean(np.diag(complement.T @ fitted @ complement))
+            fitted = _covariance(model.frames, counting, plain_residuals, complement, pool)
             shape = (level * fitted + error_level * counting) / (level + error_level)
         to_residuals = _to_residuals(shape, signal, used)
         frames = Noise(root, shape * np.outer(root, root), to_residuals)
@@ -195,6 +196,21 @@ def _signal_basis(terms: Terms, mean: Array, root: Array) -> Array:
     count = min(_FALL_COLUMNS, spare, falls.shape[1])
     leading = np.linalg.eigh(falls @ falls.T)[1][:, -count:]
     return np.column_stack([terms.spanning, leading / np.where(root > 0, root, np.inf)[:, None]])
+
+
+def _covariance(
+    frames: Frames, counting: Array, residuals: Array, complement: Array, pool: Pool
+) -> Array:
+    """The covariance between frames, scaled so that it gives residuals of variance 1.
+
+    Single voxels give it most precisely. But a denoiser treats wide and narrow patterns of noise
+    differently, so where frames are correlated it is fitted to the pooled voxels.
+    """
+    fitted = fit_covariance(frames, np.diag(counting), residuals, complement)
+    deviations = np.sqrt(np.diag(fitted))
+    if np.trace(fitted, 1) > _DENOISED * (deviations[1:] @ deviations[:-1]):
+        fitted = fit_covariance(frames, np.diag(counting), pool(residuals), complement)
+    return np.asarray(fitted / np.mean(np.diag(complement.T @ fitted @ complement)))
 
 
 def _to_residuals(covariance: Array, signal: Array, used: Array) -> Array:
