@@ -32,7 +32,9 @@ class NullMaps:
         return np.asarray(self._totals[name] / np.where(counts > 0, counts, np.nan))
 
 
-def p_values(observed: Array, null: Array, at_rest: Array | None = None) -> tuple[Array, Array]:
+def p_values(
+    observed: Array, null: Array, at_rest: Array | None = None, is_t: bool = False
+) -> tuple[Array, Array]:
     """Turn a statistic into p, for a scan and for each scan of its null.
 
     A value is first scored by the mean and deviation that its voxel has in the other scans of the
@@ -44,28 +46,19 @@ def p_values(observed: Array, null: Array, at_rest: Array | None = None) -> tupl
     null : ndarray, shape (scans, voxels)
     at_rest : ndarray, shape (voxels,), optional
         The statistic in a real scan without the task.
+    is_t : bool
+        Whether it is a t statistic, which is such a score already.
 
     Returns
     -------
     p : ndarray, shape (voxels,)
     null_p : ndarray, shape (scans, voxels)
     """
-    finite = np.isfinite(null) & np.isfinite(observed)
-    count = finite.sum(axis=0, dtype=np.float32)
-    count[count < 3] = np.nan
-    centre = np.sum(null, axis=0, where=finite) / count
-    departures = np.where(finite, null - centre, np.float32(np.nan))
-    squares = np.nansum(departures**2, axis=0)
-    least = _LEAST_SPREAD**2 * squares.mean() + np.finfo(np.float32).tiny
-    spread = np.sqrt(np.maximum(squares, least) / (count - 1))
+    null = np.where(np.isfinite(null) & np.isfinite(observed), null, np.float32(np.nan))
+    centre, spread, null_scores = (0, 1, null) if is_t else _standardized(null)
     scores = (observed - centre) / spread
     if at_rest is not None:
         scores = _discounted(scores, (at_rest - centre) / spread)
-
-    # Leaving a value out moves the mean away from it, and lowers the sum of squares.
-    stretch = count / (count - 1)
-    squares_of_others = np.maximum(squares - stretch * departures**2, least)
-    null_scores = stretch * departures / np.sqrt(squares_of_others / (count - 2))
     ordered = np.sort(null_scores[np.isfinite(null_scores)])
 
     def share_as_high(values: Array) -> Array:
@@ -74,6 +67,21 @@ def p_values(observed: Array, null: Array, at_rest: Array | None = None) -> tupl
 
     null_p = np.array([share_as_high(one) for one in null_scores], np.float32)
     return share_as_high(scores).astype(np.float32), null_p
+
+
+def _standardized(null: Array) -> tuple[Array, Array, Array]:
+    """Each voxel's mean and deviation, and each value's score by those of the other scans."""
+    count = np.isfinite(null).sum(axis=0, dtype=np.float32)
+    count[count < 3] = np.nan
+    centre = np.nansum(null, axis=0) / count
+    departures = null - centre
+    squares = np.nansum(departures**2, axis=0)
+    least = _LEAST_SPREAD**2 * squares.mean() + np.finfo(np.float32).tiny
+    # Leaving a value out moves the mean away from it, and lowers the sum of squares.
+    stretch = count / (count - 1)
+    squares_of_others = np.maximum(squares - stretch * departures**2, least)
+    scores = stretch * departures / np.sqrt(squares_of_others / (count - 2))
+    return centre, np.sqrt(np.maximum(squares, least) / (count - 1)), scores
 
 
 def clearness(scores: Array, half: float) -> Array:
