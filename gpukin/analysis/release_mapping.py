@@ -195,7 +195,9 @@ def map_release(
         settings["rest"] = Recorded(rest.path.name)
     progress = stage("Simulating the null", scans)
     with blame(scan.path), backends_used() as backends:
-        release = detector.detect(still.image, still.mask, computation.seed, at_rest, progress, still.motion)
+        release = detector.detect(
+            still.image, still.mask, computation.seed, at_rest, progress, still.motion
+        )
 
     core, notes = _core(still.mask, grid, plan.edges)
     if lost := np.count_nonzero(np.isnan(release.maps["p"])):

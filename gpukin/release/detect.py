@@ -213,7 +213,9 @@ class Detector:
             null.add(maps)
             if progress:
                 progress(1)
-        p, null_p = p_values(found.maps["statistic"], null.statistics, at_rest, self.method == JOINT)
+        p, null_p = p_values(
+            found.maps["statistic"], null.statistics, at_rest, self.method == JOINT
+        )
 
         maps = {name: found.maps[name] for name in MEASURES} | {"p": p}
         means = {name: np.where(np.isnan(maps[name]), np.nan, null.mean(name)) for name in MEASURES}

@@ -65,7 +65,7 @@ def fit_covariance(frames: Frames, variances: Array, residuals: Array, complemen
     ratios /= np.median(ratios)
     extra = np.zeros(len(frames))
     extra[used] = np.where(ratios > _ODD_FRAME, (ratios - 1) / information[used], 0)
-    return fitted + np.diag(extra)
+    return np.asarray(fitted + np.diag(extra))
 
 
 def with_white_share(covariance: Array, curve: Array, to_residuals: Array) -> Array:

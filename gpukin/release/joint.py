@@ -19,6 +19,7 @@ import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.release.baseline_terms import (
+    CURVATURE,
     MEAN_DEVIATIONS,
     RATE_STEP,
     RATES,
@@ -33,6 +34,7 @@ from gpukin.release.shape_choice import Choice, Evidence, choose_shape
 
 _PASSES = 2  # that choose a shape. One more fits with it
 _USUAL_AMPLITUDE = 3  # of the slow term, which is about DVR - R1
+_MOST_INDEPENDENT = 100  # voxels, as evidence: more would average out noise, but not misfit
 _LARGE_GAMMA = 0.1  # per minute: a prior this wide leaves the fall free
 FREE_DEPARTURES = np.array([0.3, 0.2, 0.3])
 """Deviations wide enough for any striatum: of a baseline's scale, log(rate) and reference term."""
@@ -144,7 +146,7 @@ def joint_fit(terms: Terms, noise: MaskNoise, curves: Array) -> JointFit:
             mean_falls=fit.mean.white @ falls,
             moments=white @ moments @ white.T,
             departure_falls=white @ falls,
-            independent=noise.independent,
+            independent=min(noise.independent, _MOST_INDEPENDENT),
         )
         choice = choose_shape(terms.shapes, evidence)
         carrier = mean
@@ -183,13 +185,15 @@ def _fit_with(
     baseline = of_mean.terms @ (mean @ of_mean.coefficients(fall))
 
     main = np.column_stack([baseline, columns[:, SLOPE], terms.model.reference])
-    minor = (VOXEL_DEVIATIONS * columns)[:, VOXEL_DEVIATIONS > 0]
-    if moments is None:
-        sized = FREE_DEPARTURES * main
-    else:
-        white = Level.of(minor, noise.voxel, used).white
-        sized = _learned_terms(main, fall, white, moments, noise.independent)
-    departures = Level.of(np.column_stack([sized, minor]), noise.voxel, used)
+    sizes = np.diag(FREE_DEPARTURES)
+    if last and moments is not None:
+        white = Level.of(last.minor_terms, noise.voxel, used).white
+        sizes = _learned_sizes(main, fall, white, moments, noise.independent)
+    # A log(rate) that is off by d adds d^2 / 2 of the curvature, whose deviation is var(d) / 2^0.5.
+    deviations = VOXEL_DEVIATIONS.copy()
+    deviations[CURVATURE] = max(deviations[CURVATURE], np.sum(sizes[SLOPE] ** 2) / np.sqrt(2))
+    minor = (deviations * columns)[:, deviations > 0]
+    departures = Level.of(np.column_stack([main @ sizes, minor]), noise.voxel, used)
     return JointFit(
         choice=choice,
         fall=fall,
@@ -222,7 +226,7 @@ def _slow_term(terms: Terms, white: Array, mean: Array) -> tuple[int, float, flo
     return index, RATES[index] * np.exp(RATE_STEP * shift), max(amplitudes[index], least)
 
 
-def _learned_terms(
+def _learned_sizes(
     main: Array, fall: Array, white: Array, moments: Array, independent: float
 ) -> Array:
     """The mixtures of the main terms in which the departures vary, each scaled by its deviation.
@@ -235,4 +239,4 @@ def _learned_terms(
     scores = np.linalg.solve(lower, estimator) @ white
     variances, axes = np.linalg.eigh(scores @ moments @ scores.T)
     is_real = variances > (1 + independent**-0.5) ** 2
-    return np.asarray(main @ lower @ axes * np.sqrt(np.where(is_real, variances - 1, 0)))
+    return np.asarray(lower @ axes * np.sqrt(np.where(is_real, variances - 1, 0)))

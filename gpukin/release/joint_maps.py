@@ -74,7 +74,9 @@ class JointAnalysis:
         coefficients = mean @ first.mean.coefficients(first.fall)
         transfer = terms.transfer(first.index, first.amplitude * MEAN_DEVIATIONS * coefficients)
         noise = noise.with_reference(terms, mean, transfer, first.level)
-        return cls(terms, noise, near, usable, curves, pooled, fine, joint_fit(terms, noise, pooled))
+        return cls(
+            terms, noise, near, usable, curves, pooled, fine, joint_fit(terms, noise, pooled)
+        )
 
     @cached_property
     def maps(self) -> dict[str, Array]:

@@ -105,7 +105,8 @@ class Motion:
         axes = [axis for axis in range(3) if largest and mask.shape[axis] > 1]
         slopes = [np.gradient(image, self.voxel_size[axis], axis=axis)[mask] for axis in axes]
         error = _ERROR_LEFT * self.displacement / (largest or 1)
-        return np.nan_to_num(slopes, posinf=0, neginf=0).reshape(-1, *image[mask].shape) * error
+        finite = np.nan_to_num(slopes, posinf=0, neginf=0)
+        return np.asarray(finite.reshape(-1, *image[mask].shape) * error)
 
     def corrected(self, image: Array, mask: Array) -> Array:
         """Give the curves that a mask's voxels would have had if the head had kept still.
