@@ -193,7 +193,10 @@ def _fit_with(
     deviations = VOXEL_DEVIATIONS.copy()
     deviations[CURVATURE] = max(deviations[CURVATURE], np.sum(sizes[SLOPE] ** 2) / np.sqrt(2))
     minor = (deviations * columns)[:, deviations > 0]
-    departures = Level.of(np.column_stack([main @ sizes, minor]), noise.voxel, used)
+    # Where the whole mask releases, each voxel's own rate also changes the shape of its fall.
+    quicker = terms.falls(carrier, rate * np.exp(np.linalg.norm(sizes[SLOPE])), choice.shares)
+    reshaped = choice.is_clear * (mean @ of_mean.estimator(fall)[0]) * (quicker - fall)
+    departures = Level.of(np.column_stack([main @ sizes, minor, reshaped]), noise.voxel, used)
     return JointFit(
         choice=choice,
         fall=fall,
