@@ -208,10 +208,10 @@ def test_release_in_python_is_the_commands(tmp_path):
         only(tmp_path / "study", f"*{end}.nii.gz")
         for end in ("_pet", "striatum_mask", "reference_mask")
     )
-    options = "--mask", mask, "--reference", reference, "--denoise", "none", "--no-report"
+    options = "--mask", mask, "--reference", reference, "--null-scans", 20, "--no-report"
     gpukin("release", pet, "-o", tmp_path / "command", *options)
     scan = gk.load_scan(pet, mask=mask)
-    result = gk.detect_release(scan, reference=reference, denoise="none", report=False)
+    result = gk.detect_release(scan, reference=reference, null_scans=20, report=False)
     assert contents(result.save(tmp_path / "python")) == contents(tmp_path / "command")
     saved = load_image(only(tmp_path / "command", "*beta_mimap.nii.gz"))
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(result)).image("beta").dataobj, saved)

@@ -51,9 +51,9 @@ def scan(course, where=MASK, noise=0.0, seed=0, frames=FRAMES):
     )
 
 
-def detector(frames=FRAMES, scans=20, reference=None, **settings):
+def detector(frames=FRAMES, scans=20, reference=None, task=(36, 46), **settings):
     reference = truth.tissue(frames, 0.15, 0.35) if reference is None else reference
-    model = LpNtPET(frames, reference, task=(36, 46), **settings)
+    model = LpNtPET(frames, reference, task=task, **settings)
     return Detector(RSD(model), voxel_size=(3, 3, 3), scans=scans)
 
 
@@ -64,7 +64,8 @@ def clusters_of(release):
 @pytest.mark.parametrize("where", [MASK, SPOT], ids=["widespread", "local"])
 @pytest.mark.parametrize("course", list(COURSES)[:-1])
 def test_the_size_of_any_release_is_found(course, where):
-    maps = detector().measure(scan(course, where, 0.005), MASK)
+    task = [(36, 42), (56, 62)] if course == "repeated" else (36, 46)
+    maps = detector(task=task).measure(scan(course, where, 0.005), MASK)
     assert maps["beta"][where[MASK]].mean() == pytest.approx(fall(course), rel=0.2)
     assert maps["pOcc"][where[MASK]].mean() == pytest.approx(25, rel=0.2)
 
@@ -74,6 +75,11 @@ def test_the_size_of_any_release_is_found(course, where):
 def test_an_obvious_release_is_a_cluster(where, noise):
     clusters = clusters_of(detector().detect(scan("slow", where, noise), MASK))
     assert np.mean(clusters.number[where[MASK]] > 0) > 0.9
+
+
+def test_a_second_release_that_no_block_announces_is_in_beta():
+    beta = detector().measure(scan("repeated", noise=0.005), MASK)["beta"]
+    assert beta.mean() == pytest.approx(fall("repeated"), rel=0.2)
 
 
 def test_the_library_acts_on_beta():
