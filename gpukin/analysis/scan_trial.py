@@ -7,8 +7,9 @@ import numpy as np
 
 from gpukin.analysis.estimation import Computation, Estimates, estimate
 from gpukin.analysis.filtering import FilteredImage, filter_image
-from gpukin.analysis.model_building import BuiltModel, Recipe, build_model
+from gpukin.analysis.model_building import BuiltModel, Recipe, build_model, with_defaults
 from gpukin.analysis.voxel_fits import fit_filtered
+from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.core.frames import Frames
 from gpukin.core.progress import quietly
@@ -17,6 +18,7 @@ from gpukin.models.arterial import UndeterminedReference
 from gpukin.models.model import Model
 from gpukin.scan.checks import CheckFailed
 from gpukin.scan.contents import Scan
+from gpukin.scan.image_input import is_input
 
 OUTCOMES = ("VT", "BPF", "BPP", "BPND", "Ki")
 _LAST_FRAMES = 8  # the frames that the DASB paper gives the models with a t*
@@ -43,6 +45,10 @@ class ScanTrial:
     """The keys of the `values` that their curves do not determine."""
     without_reference: set[tuple[int, int]] = field(default_factory=set)
     """The models and lengths that did not determine the reference's VT."""
+    criteria: dict[int, Array] = field(default_factory=dict)
+    """The AIC of each region at the full length, for the models that fit every frame."""
+    names: list[str] = field(default_factory=list)
+    """Those regions."""
     agreement: list[dict[str, Any]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -88,7 +94,7 @@ def fit_all(
 ) -> None:
     """Add the fits of one scan to its `results`."""
     assert full.regions
-    names = full.regions.names
+    names = results.names = full.regions.names
     scans = {
         index: full.cropped((-np.inf, length))
         for index, length in enumerate(lengths)
@@ -100,14 +106,18 @@ def fit_all(
             "the time stability."
         )
     filtered: FilteredImage | None = None
+    shared_delay = None  # a shortened scan keeps its early frames, and so its delay
     for model_index, kind in enumerate(kinds):
+        own = with_defaults(recipe, kind, full)
         for length_index, scan in scans.items():
             cell = model_index, length_index
             results.statuses |= {(*cell, name): FAILED for name in names}
-            if not (built := _build_cell(kind, scan, recipe, cell, results)):
+            if own.delay == "fit" and shared_delay is not None:
+                own = replace(own, delay=shared_delay)
+            if not (built := _build_cell(kind, scan, own, cell, results)):
                 continue
-            if "delay" in built.settings:  # a shortened scan keeps its early frames, and its delay
-                recipe = replace(recipe, delay=built.settings["delay"].value)
+            if own.delay == "fit" and "delay" in built.settings:
+                shared_delay = built.settings["delay"].value
             found = _estimate(built.model, scan, computation, results.notes)
             for name, status in zip(names, found.fit.status, strict=True):
                 results.statuses[*cell, name] = Status(status).label
@@ -115,6 +125,8 @@ def fit_all(
                 results.values[outcome, *cell, name] = pair
                 if found.fit.undetermined[outcome][names.index(name)]:
                     results.undetermined.add((outcome, *cell, name))
+            if length_index == 0 and _has_comparable_aic(built, found):
+                results.criteria[model_index] = found.fit["AIC"]
             if scan.voxels and length_index == 0:
                 method = computation.filters.method_for(kind)
                 if not (filtered and filtered.method == method):
@@ -123,6 +135,11 @@ def fit_all(
                 results.agreement += _agreement(
                     built.model, scan, filtered, found, computation.backend
                 )
+
+
+def _has_comparable_aic(built: BuiltModel, found: Estimates) -> bool:
+    """AIC compares only fits of the same frames, so a model with a t* is left out."""
+    return "AIC" in found.fit and np.array_equal(built.model.weights > 0, built.weights > 0)
 
 
 def _build_cell(
@@ -170,10 +187,14 @@ def _estimate(model: Model, scan: Scan, computation: Computation, notes: list[st
 
 
 def _outcomes(found: Estimates, scan: Scan) -> dict[tuple[str, str], tuple[float, float]]:
-    """Each estimate and its MAD, by outcome and region. The reference has no binding potential."""
+    """Each estimate and its MAD, by outcome and region.
+
+    The reference has no binding potential, and the blood that gives the input has no outcome.
+    """
     assert scan.regions
     names, curves = scan.regions.names, scan.regions.curves
     is_reference = [scan.reference and np.array_equal(one, scan.reference.values) for one in curves]
+    is_blood = [is_input(scan, one) for one in curves]
     values = {}
     for outcome in (one for one in OUTCOMES if one in found.fit):
         mad = found.spreads.get((outcome, "mad"), np.full(len(names), np.nan))
@@ -181,7 +202,7 @@ def _outcomes(found: Estimates, scan: Scan) -> dict[tuple[str, str], tuple[float
             has_no_binding = is_reference[i] or (
                 abs(value) < _NO_BINDING and found.fit.status[i] == Status.OK
             )
-            if not (outcome.startswith("BP") and has_no_binding):
+            if not (is_blood[i] or (outcome.startswith("BP") and has_no_binding)):
                 values[outcome, names[i]] = value, mad[i]
     return values
 

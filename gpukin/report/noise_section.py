@@ -4,11 +4,12 @@ import numpy as np
 
 from gpukin.analysis.filtering import FilteredImage
 from gpukin.analysis.fitting import FitFindings
-from gpukin.analysis.misfit import CUBE, misfit, misfit_map
+from gpukin.analysis.misfit import CUBE, POOR, misfit_map, misfit_of_mean
 from gpukin.core.arrays import Array, spans
 from gpukin.report import curve_plots as figures
 from gpukin.report.page import Picture, Section
 from gpukin.report.slices import Slicer, colour_range, percentiles
+from gpukin.scan.contents import Scan
 
 _LEAST_SCALE = 10  # percent: so that a misfit of no account is not drawn in bright colours
 _CHUNK = 1 << 14
@@ -25,15 +26,16 @@ def noise_section(findings: FitFindings, filtered: FilteredImage, slicer: Slicer
     section = Section("Denoising", text)
     frames, unit = scan.frames, scan.sidecar.units or "activity"
     late = int(np.argmin(np.abs(frames.mid - (frames.start[0] + 2 * frames.end[-1]) / 3)))
-    measured, kept = scan.curves[:, late], filtered.curves[:, late]
+    from_frame, from_mean = _removed(scan, filtered, late)
+    measured = scan.curves[:, late]
+    kept = measured - from_frame
     limits = colour_range(kept)
     when = f"The frame at {frames.mid[late]:.3g} min"
-    removed = _mean_removed(scan.curves, filtered.curves, frames.duration)
     section.pictures = [
         slicer.picture(measured, unit, f"{when}, as measured.", "gray", limits=limits),
         slicer.picture(kept, unit, f"{when}, as it was fitted.", "gray", limits=limits),
-        slicer.picture(measured - kept, unit, "What was removed from that frame.", "RdBu_r"),
-        slicer.picture(removed, unit, "What was removed from the mean of all frames.", "RdBu_r"),
+        slicer.picture(from_frame, unit, "What was removed from that frame.", "RdBu_r"),
+        slicer.picture(from_mean, unit, "What was removed from the mean of all frames.", "RdBu_r"),
     ]
     if denoised := filtered.measured_noise:
         curves = {"Mean curve": scan.mean, "Noise of a voxel (SD)": denoised.noise}
@@ -46,13 +48,13 @@ def misfit_section(findings: FitFindings, slicer: Slicer, backend: str) -> Secti
     """A map of misfit, unless the model fits no curve, or too few frames to show one."""
     scan, model = findings.scan, findings.model
     assert scan.voxels
-    (whole,) = misfit(model, scan.mean[None], model.fit(scan.mean[None], "numpy"))
+    whole = misfit_of_mean(model, scan)
     if np.isnan(whole):
         return None
     values = misfit_map(model, scan.voxels, backend)
     text = (
         "Misfit is how far the model lies from the measured curve beyond noise, in percent of the "
-        f"curve. It is {whole:.1f}% for the mean curve. Over about 3% throughout a tissue means "
+        f"curve. It is {whole:.1f}% for the mean curve. Over {POOR}% throughout a tissue means "
         "that the model does not suit it, and its estimates may then be off by several times as "
         "much. Vessels, the scalp and edges that moved seldom fit."
     )
@@ -62,8 +64,12 @@ def misfit_section(findings: FitFindings, slicer: Slicer, backend: str) -> Secti
     return Section("Misfit", text, [picture])
 
 
-def _mean_removed(measured: Array, kept: Array, duration: Array) -> Array:
-    shares = (duration / duration.sum()).astype(np.float32)
+def _removed(scan: Scan, filtered: FilteredImage, frame: int) -> tuple[Array, Array]:
+    """What each voxel lost from one frame, and from its mean over time."""
+    shares = (scan.frames.duration / scan.frames.duration.sum()).astype(np.float32)
+    of_frame, of_mean = np.empty((2, len(scan.curves)), np.float32)
     with np.errstate(invalid="ignore", over="ignore"):
-        parts = [(measured[span] - kept[span]) @ shares for span in spans(len(kept), _CHUNK)]
-    return np.concatenate(parts)
+        for span in spans(len(of_mean), _CHUNK):
+            lost = scan.curves[span].T - filtered.take(np.arange(span.start, span.stop))
+            of_frame[span], of_mean[span] = lost[frame], shares @ lost
+    return of_frame, of_mean
