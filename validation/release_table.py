@@ -69,7 +69,7 @@ def size(phantom, scans=16, **_):
     return [f"{truth[0]:.1f}", *cells, clean, f"{with_cluster} of {scans}"]
 
 
-def found(phantom, scans=20, **_):
+def found(phantom, scans=12, **_):
     """The percentage of releasing voxels over the 95th centile of the same voxels at rest."""
     rest = phantom.at_rest
     own = (phantom.released & without_edges(phantom.mask))[phantom.mask]

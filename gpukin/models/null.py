@@ -49,9 +49,6 @@ _LAG_POWERS = 2, 3.9  # the range of 2^a. Above 4, a correlation need not be pos
 _VARIANCES = 1e-3, 1e3  # times what a frame's weight says: wide, but it keeps C invertible
 _OUTLYING_RSS = 2  # times the median: a noisier curve is scaled down, so that a few cannot dominate
 _LEAST_VARIANCE = 1e-3  # of the mean: it keeps a frame with almost no noise out of the correlations
-_MAX_TYPICAL_CORRELATION = (
-    0.7  # of r in `Noise.typical_covariance`, which above it is near singular
-)
 _LEAST_RSS = 1e-12  # of the largest squared value: the rounding of float32, for noise-free curves
 _LEAST_EIGENVALUE = 1e-9  # of the largest: well above float64's rounding, and below any real one
 
@@ -111,25 +108,6 @@ class Noise:
         whiten = np.zeros((len(root), complement.shape[1]))
         whiten[used] = root[used, None] * complement @ decorrelate
         return cls(root, covariance, whiten)
-
-    def typical_covariance(self, curves: Array) -> Array:
-        """A typical weighted curve's covariance, by a simpler model that misfit cannot distort.
-
-        The weights are taken as right, so all frames have one variance. The correlation is
-        r^(k^2), where r is the median correlation of neighbouring frames.
-        """
-        deviation = np.sqrt(np.diag(self.covariance))
-        products = deviation[1:] * deviation[:-1]
-        neighbours = np.diag(self.covariance, 1)[products > 0] / products[products > 0]
-        lag_one = min(np.median(neighbours), _MAX_TYPICAL_CORRELATION)
-        correlation = lag_one ** (_lags(len(self.root)) ** 2.0)
-
-        # The expected |N'y|^2 is v trace(N' correlation N), which gives v.
-        complement = np.linalg.qr(self.whiten / np.where(self.root > 0, self.root, 1)[:, None])[0]
-        weighted = self.root * _sample(curves)
-        rss = np.median(np.sum((weighted @ complement) ** 2, axis=1))
-        rss = max(rss, _LEAST_RSS * np.max(weighted) ** 2)
-        return np.asarray(correlation * rss / np.trace(complement.T @ correlation @ complement))
 
     def variance(self, curves: Array) -> Array:
         """Each curve's level v: its multiple of the covariance."""

@@ -77,7 +77,8 @@ def with_white_share(covariance: Array, curve: Array, to_residuals: Array) -> Ar
     white = np.diag(np.diag(covariance))
     mixtures = [(1 - share) * covariance + share * white for share in _WHITE_SHARES]
     observed = np.outer(residuals, residuals)
-    return min(mixtures, key=lambda one: _deviance(observed, to_residuals.T @ one @ to_residuals))
+    deviances = [_deviance(observed, to_residuals.T @ one @ to_residuals) for one in mixtures]
+    return np.asarray(mixtures[np.argmin(deviances)])
 
 
 def _deviance(observed: Array, expected: Array) -> float:
