@@ -49,7 +49,6 @@ _LAG_POWERS = 2, 3.9  # the range of 2^a. Above 4, a correlation need not be pos
 _VARIANCES = 1e-3, 1e3  # times what a frame's weight says: wide, but it keeps C invertible
 _OUTLYING_RSS = 2  # times the median: a noisier curve is scaled down, so that a few cannot dominate
 _LEAST_VARIANCE = 1e-3  # of the mean: it keeps a frame with almost no noise out of the correlations
-_LEAST_RSS = 1e-12  # of the largest squared value: the rounding of float32, for noise-free curves
 _LEAST_EIGENVALUE = 1e-9  # of the largest: well above float64's rounding, and below any real one
 
 
