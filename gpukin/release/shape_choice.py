@@ -11,6 +11,8 @@ from gpukin.release.shapes import Shapes
 _DOUBT = 3  # against any release. Without it, noise would pick shapes, and bias beta at rest
 _CLEAR = 12  # the evidence at which a release is beyond doubt
 _BETTER = 10  # by which a sum of responses must fit better, to be worth its freedom
+
+_WIDESPREAD = 1.5  # a fall's mean over its deviation between voxels, if it covers 70% of them
 _ITERATIONS = 10_000  # at most, of the non-negative least squares
 
 
@@ -60,7 +62,7 @@ class Evidence:
 
 def choose_shape(shapes: Shapes, evidence: Evidence) -> Choice:
     """Weigh each response by its prior and by how much of the curves its fall explains."""
-    from scipy.special import expit, log_ndtr
+    from scipy.special import expit, log_ndtr, logsumexp, softmax
 
     # The mean's evidence is for a fall, and not a rise. The departures have either sign, so theirs
     # is for a variance above the 1 that noise gives.
@@ -69,23 +71,29 @@ def choose_shape(shapes: Shapes, evidence: Evidence) -> Choice:
     falls = evidence.departure_falls
     squares = np.einsum("fr,fr->r", falls, falls)
     variances = np.maximum(np.einsum("fr,fr->r", falls, evidence.moments @ falls) / squares, 1)
-    log_odds = t**2 / 2 + log_ndtr(t) + np.log(2)
-    log_odds += evidence.independent / 2 * (variances - 1 - np.log(variances))
-
-    log_posterior = log_odds + shapes.log_prior
-    posterior = np.exp(log_posterior - log_posterior.max())
-    overall = log_posterior.max() + np.log(posterior.sum() / np.exp(shapes.log_prior).sum())
+    of_mean = t**2 / 2 + log_ndtr(t) + np.log(2)
+    of_a_voxel = (variances - 1 - np.log(variances)) / 2
     mean_gammas = t / mean_norms
     spreads = np.sqrt((variances - 1) / squares)
-    sizes = posterior * (np.abs(mean_gammas) + spreads)
+
+    independent = evidence.independent
+    log_odds = of_mean + independent * of_a_voxel
+    best = np.argmax(log_odds)
+    overall = logsumexp(log_odds + shapes.log_prior) - logsumexp(shapes.log_prior)
+    if overall >= _CLEAR and mean_gammas[best] > _WIDESPREAD * spreads[best]:
+        # The departures from a widespread fall are differences of shape, more than of size.
+        independent *= (_WIDESPREAD * spreads[best] / mean_gammas[best]) ** 8
+        log_odds = of_mean + independent * of_a_voxel
+        best = np.argmax(log_odds)
+
+    sizes = softmax(log_odds + shapes.log_prior) * (np.abs(mean_gammas) + spreads)
     belief = expit(overall - _DOUBT)
     shares = belief * sizes / (sizes.sum() or 1) + (1 - belief) * shapes.usual
     if overall < _CLEAR:
         return Choice(shares)
 
     # The departures' curve is their regression on the best response's multiples.
-    best = np.argmax(log_odds)
-    spread = spreads[best] * np.sqrt(evidence.independent)
+    spread = spreads[best] * np.sqrt(independent)
     departure = spread * evidence.moments @ falls[:, best] / variances[best]
     design = np.vstack([mean_gammas[best] * evidence.mean_falls, spread * falls])
     summed = _better_sum(design, np.append(evidence.mean, departure), shares)
