@@ -8,6 +8,10 @@ struct alignas(16) Box {
     float low[PARAMETERS], high[PARAMETERS];
 };
 
+DEVICE mask at_limit(const Box& box, const Point& point, int p) {
+    return (point.position[p] <= box.low[p]) | (point.position[p] >= box.high[p]);
+}
+
 // Solves (H + damping I) step = g, for the Hessian H and the negative gradient g. The damping is
 // |g| / trust_radius, so the step is no longer than the radius, and is Newton's own at a minimum.
 DEVICE void damped_step(const Box& box, const Point& point, real trust_radius, real (&step)[PARAMETERS]) {
@@ -98,5 +102,6 @@ DEVICE void descend(const Box& box, Evaluate evaluate, Point& point, int steps, 
         last = !(promise > TOLERANCE * rounding(point.rss));
         active = active & !(promise < enough * point.rss);
     }
-    point.unconverged = select(active, splat(1.f), splat(0.f));
+    const mask unsettled = dot(step, point.negative_gradient) > SETTLED * point.rss + rounding(point.rss);
+    point.unconverged = select(active & unsettled, splat(1.f), splat(0.f));
 }

@@ -22,10 +22,12 @@ def _clean(name, frames):
     draw = partial(np.random.default_rng(1).uniform, size=64)
     if name == "lp-ntpet":
         return truth.with_release(frames, draw(0.7, 1.3), draw(1.5, 4), gamma=draw(0.01, 0.03))
+    if name == "patlak-ref":
+        return truth.tissue(frames, draw(0.07, 0.13), truth.K2PRIME, draw(0.01, 0.05))
     if not is_arterial(name):
         return truth.target(frames, draw(0.7, 1.3), draw(0.5, 4))
     k3 = draw(0.04, 0.1) if name.startswith(("2tc", "basis", "patlak")) else 0
-    k4 = 0 if "irreversible" in name or name == "patlak" else draw(0.03, 0.06)
+    k4 = 0 if "irreversible" in name or name.startswith("patlak") else draw(0.03, 0.06)
     return truth.measured(
         frames, draw(0.2, 0.5), draw(0.15, 0.3) / (1 if np.any(k3) else 5), k3, k4
     )
@@ -107,6 +109,7 @@ KERNELS = list(tasks(truth.FRAMES))
 ONE_OF_EACH_SOLVER = [
     *("residual", "means", "scaling", "competition", "noise", "patlak", "logan", "lega", "srtm"),
     *("lp-ntpet", "2tcni", "2tc", "basis-pursuit", "bootstrap mrtm2 late"),
+    *("2tc vb delay", "2tc vb k4"),
 ]
 """Between them, these use every file of kernels/."""
 
@@ -139,5 +142,5 @@ def assert_fits_agree(fit, twin, frames=33):
         assert np.mean(fit.undetermined[name] == twin.undetermined[name]) >= 0.99
         if name == "AIC":  # a logarithm: this is the rule for the residual sum itself
             assert np.mean(np.abs(fit[name] - twin[name])[ok] < 1e-3 * frames) >= 0.99
-        else:
-            assert_close(fit[name][ok], twin[name][ok])
+        else:  # a delay may be 0, so it is compared to 5 ms as well
+            assert_close(fit[name][ok], twin[name][ok], floor=0.005 * (name == "delay"))

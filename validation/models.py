@@ -9,6 +9,10 @@ VARIANTS = {
     "2tc vb": {"vb": "fit"},
     "2tc irreversible": {"irreversible": True},
     "2tc irreversible vb": {"irreversible": True, "vb": "fit"},
+    "2tc vb delay": {"vb": "fit", "delay": "each"},
+    "2tc vb k4": {"vb": "fit", "k4": 0.045},
+    "logan weighted": {"weighted": True},
+    "patlak weighted": {"weighted": True},
     "mrtm2 late": {"tstar": 10},
 }
 SINGLE = [name for name, kind in MODELS.items() if kind is not ModelChoice]
@@ -29,5 +33,8 @@ def model(name, frames=truth.FRAMES, scale=1.0, **changes):
         "tstar": None if name.startswith("mrtm") else 25,
         "task": (36, 46),
         "window": (30, 120),
+        "body_weight": 70,
+        "injected_dose": 350,
+        "becquerels": 1000 / scale,
     }
     return construct(MODELS[name.split()[0]], **offered | VARIANTS.get(name, {}) | changes)

@@ -11,15 +11,14 @@ from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError, blame
 from gpukin.core.progress import Stage, quietly
 from gpukin.core.status import Status, count_statuses
-from gpukin.io.marks import read_marks
-from gpukin.io.names import ResultNames
+from gpukin.io.marks import read_marks, status_beside
 from gpukin.io.nifti import Image, ImageSource
 from gpukin.io.outcome_table import OutcomeTable
 from gpukin.io.subjects import SESSION, Subjects
 from gpukin.io.table import by_column, canonical
 from gpukin.io.volumes import read_labels, read_map
 from gpukin.retest.metrics import METRICS, retest_metrics
-from gpukin.retest.pairing import pair_sessions
+from gpukin.retest.pairing import note_on_order, pair_sessions
 
 FLAGGED = {
     "flagged": "Pairs that are left out, as either fit is flagged",
@@ -37,6 +36,8 @@ class RegionalReliability:
     table: dict[str, list[Any]]
     subjects: int
     notes: list[str]
+    order: str
+    """Which way the signed differences go, in words."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class VoxelReliability:
     maps: dict[str, tuple[Array, dict[str, Array]]]
     subjects: int
     notes: list[str]
+    order: str
 
 
 def measure_reliability(
@@ -91,10 +93,10 @@ def measure_reliability(
     maps = {}
     for outcome, sources in columns.items():
         inside, values = _read_maps(outcome, sources, rows, grid, voxels, stage)
-        beside = [_status_beside(source) for source in sources]
+        beside = [status_beside(_path_of(source)) for source in sources]
         notes += _leave_out_flagged(outcome, values, sources, status or beside, rows, grid, inside)
         maps[outcome] = inside, _metrics_of_voxels(values)
-    return VoxelReliability(grid, maps, len(pairs), notes)
+    return VoxelReliability(grid, maps, len(pairs), notes, note_on_order(pairs))
 
 
 def _of_regions(table: OutcomeTable, sessions: Sequence[str]) -> RegionalReliability:
@@ -142,7 +144,9 @@ def _of_regions(table: OutcomeTable, sessions: Sequence[str]) -> RegionalReliabi
     incomplete = (row["name"] for row in found if row["n"] + row["flagged"] < len(pairs))
     if lacking := list(dict.fromkeys(incomplete))[:_MOST_NAMED]:
         notes.append(f"Some subjects lack a value in {', '.join(lacking)}: see column n.")
-    return RegionalReliability(values, by_column(found), len(pairs), [*table.notes, *notes])
+    return RegionalReliability(
+        values, by_column(found), len(pairs), [*table.notes, *notes], note_on_order(pairs)
+    )
 
 
 def _count_flagged(flagged: Array, present: Array) -> dict[str, Array]:
@@ -169,14 +173,6 @@ def _note_on_flagged(analysis: str, statuses: Array, pairs: int) -> str:
         f"({flagged.size / statuses.size:.1%}) are flagged ({kinds}), which leaves out {pairs} "
         f"{'pair' if pairs == 1 else 'pairs'}: see column flagged."
     )
-
-
-def _status_beside(source: ImageSource) -> Path | None:
-    """The map of statuses that a fit saved with this map, if it is still there."""
-    path = _path_of(source)
-    names = ResultNames.of_map(path)
-    status = names and path.with_name(f"{names.status}.nii.gz")
-    return status if status and status.is_file() else None
 
 
 def _path_of(source: ImageSource) -> Path:

@@ -4,14 +4,16 @@ from typing import Any
 
 from gpukin.core.errors import InputError, suggest
 from gpukin.models.best_model import CHOICES, ModelChoice
-from gpukin.models.compartments import OneTissue, OneTissueLibrary, TwoTissue, TwoTissueLibrary
+from gpukin.models.compartments import OneTissue, TwoTissue
+from gpukin.models.library_models import OneTissueLibrary, TwoTissueLibrary
 from gpukin.models.logan import LEGA, MA1, Logan, LoganRef
 from gpukin.models.model import Model
 from gpukin.models.mrtm import MRTM, MRTM2
 from gpukin.models.ntpet import LpNtPET
-from gpukin.models.patlak import Patlak
+from gpukin.models.patlak import Patlak, PatlakRef
 from gpukin.models.pursuit import BasisPursuit
 from gpukin.models.srtm import SRTM, SRTM2
+from gpukin.models.suv import SUV
 from gpukin.models.suvr import SUVR
 
 MODELS: dict[str, type[Model]] = {
@@ -20,7 +22,9 @@ MODELS: dict[str, type[Model]] = {
     "srtm": SRTM,
     "srtm2": SRTM2,
     "logan-ref": LoganRef,
+    "patlak-ref": PatlakRef,
     "suvr": SUVR,
+    "suv": SUV,
     "lp-ntpet": LpNtPET,
     "1tc": OneTissue,
     "2tc": TwoTissue,
@@ -57,14 +61,18 @@ PARAMETERS = {
     "k2a": ("Apparent efflux rate", "1/min"),
     "k2prime": ("Efflux rate from the reference region", "1/min"),
     "k3": ("Rate of binding or trapping", "1/min"),
+    "k3k4": ("Ratio of k3 to k4: the binding potential of the fit itself", "unitless"),
     "k4": ("Rate of release from binding", "1/min"),
     "Ki": ("Net influx rate", "mL/cm^3/min"),
+    "Kref": ("Net influx rate, relative to the reference region", "1/min"),
     "penalty": ("L1 penalty, as a share of the weighted curve's length", "unitless"),
     "R1": ("Delivery, relative to the reference region", "unitless"),
     "SBR": ("Specific binding ratio", "unitless"),
+    "SUV": ("Uptake, per injected dose and body weight", "g/mL"),
     "SUVR": ("Uptake, relative to the reference region", "unitless"),
     "V0": ("Intercept of the Patlak plot", "mL/cm^3"),
     "VB": ("Blood volume fraction", "unitless"),
+    "VS": ("Specific distribution volume, K1 k3 / (k2 k4)", "mL/cm^3"),
     "VT": ("Total distribution volume", "mL/cm^3"),
 }
 """The meaning and the unit of each result."""

@@ -31,6 +31,11 @@ class Regions:
     merged: int = 0
     notes: tuple[str, ...] = ()
 
+    @property
+    def merged_names(self) -> list[str]:
+        """The names of the merged regions."""
+        return self.names[len(self.names) - self.merged :]
+
 
 def table_regions(runs: Sequence[Run], window: slice) -> Regions:
     """The corrected curves of the runs' tables, in the frames of the window."""

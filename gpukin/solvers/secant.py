@@ -2,11 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import numpy as np
 
 from gpukin.core.arrays import Array
 from gpukin.solvers.projection import TINY, Point, matvec, vecmat
+
+Evaluate: TypeAlias = Callable[[Array, Array], Point]
+"""Takes the numbers of some curves and their positions, and gives their fits."""
 
 ITERATIONS = 100
 """The most steps of a search that is followed to its end."""
@@ -18,7 +22,8 @@ _GROWTH = 3.0  # of the radius, after a step that is accepted
 _SHRINKAGE = 0.4  # the radius as a share of a step that is rejected
 _FAST_FALL = 0.8  # a step that leaves more than this share of the rss is a slow one
 _LEAST_CURVATURE = 0.2  # the share of its curvature that one update leaves to any direction
-_TOLERANCE = 0.02  # the kernel's last step promises less than this many times its rounding
+_TOLERANCE = 0.002  # the kernel's last step promises less than this many times its rounding
+_SETTLED = 1e-6  # a search out of steps has converged if the next promises under this share
 
 SWITCHES = {
     "ITERATIONS": ITERATIONS,
@@ -29,6 +34,7 @@ SWITCHES = {
     "FAST_FALL": _FAST_FALL,
     "LEAST_CURVATURE": _LEAST_CURVATURE,
     "TOLERANCE": _TOLERANCE,
+    "SETTLED": _SETTLED,
 }
 """The kernel's constants."""
 
@@ -45,14 +51,18 @@ class Box:
     low: Array
     high: Array
 
+    def at_limit(self, position: Array) -> Array:
+        """Whether each position is at one of its limits."""
+        return np.asarray((position <= self.low) | (position >= self.high))
+
     def descend(
         self,
-        evaluate: Callable[[Array, Array], Point],
+        evaluate: Evaluate,
         start: Array,
         steps: int = ITERATIONS,
         enough: float = _RELATIVE_TOLERANCE,
     ) -> Point:
-        """The kernel's `descend`. `evaluate` takes the numbers of some curves, and their positions."""
+        """The kernel's `descend`."""
         active = np.arange(len(start))
         point = evaluate(active, np.clip(start, self.low, self.high))
         trust_radius = np.full(len(start), _FIRST_RADIUS)
@@ -76,7 +86,9 @@ class Box:
             grown = np.minimum(_GROWTH * trust_radius[active], _LARGEST_RADIUS)
             shrunk = _SHRINKAGE * np.minimum(np.linalg.norm(step, axis=1), trust_radius[active])
             trust_radius[active] = np.where(better, grown, shrunk + TINY)
-        point.unconverged[active] = True
+        step = self._damped_step(point, active, trust_radius[active])
+        promise = np.vecdot(step, point.negative_gradient[active])
+        point.unconverged[active] = promise > _SETTLED * point.rss[active]
         return point
 
     def _damped_step(self, point: Point, index: Array, trust_radius: Array) -> Array:

@@ -7,17 +7,11 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import Array, spans
 from gpukin.core.errors import InputError
 from gpukin.solvers.family import Rates
-from gpukin.solvers.solver import (
-    BEYOND_BOUND,
-    Directions,
-    Solver,
-    dots,
-    resolved,
-    squares,
-)
+from gpukin.solvers.projection import MIN_SINE_SQUARED, TINY
+from gpukin.solvers.solver import dots, resolved, squares
 
 DELAY_LIMIT = 5
 """A delay's position runs from minus this to this. One unit of it then changes a curve about as
@@ -25,14 +19,14 @@ much as one unit of a rate's position, so a round trust region serves both."""
 VALUE, BY_DELAY, BY_RATE = range(3)
 """The places of a column and of its derivatives by position."""
 
-_RATE_CELLS = 20  # which give a member to about 1e-5 of its length
+_RATE_CELLS = 28  # which give a member to about 5e-6 of its length
 _MEMBER_CELLS = 60  # along the delay
 _FIXED_CELLS = 240  # more, since the fixed column is not smoothed by a convolution
-_SAMPLES = 2  # of the exact columns, in each cell
+_SAMPLES = 3  # of the exact columns, in each cell
+_BATCH = 20_000  # frames, over all their delays, for which exact members are held at once
 _SPAN_ACCURACY = 3e-5  # as a family's
 _LEAST_RANK = 16  # the widest register of a CPU
 _ROUND = 4  # the kernel takes this many coordinates at a time
-_LEAST_SQUARES = 1e-12  # as in the kernel
 
 
 @dataclass(frozen=True)
@@ -143,8 +137,10 @@ class Sheet:
         self._along_fixed = Axis(self.has_delay * _FIXED_CELLS, DELAY_LIMIT)
 
         sampled = rates.at(self._across.samples)
-        exact = members(self.delay_at(self.along.samples), sampled) * (sampled + rates.shift)
-        by_rate = self._across.knots(np.moveaxis(exact, -1, 0))
+        tried = self.delay_at(self.along.samples)
+        batches = spans(len(tried), max(_BATCH // len(weights), 1))
+        stored = (members(tried[span], sampled) * (sampled + rates.shift) for span in batches)
+        by_rate = np.hstack([self._across.knots(np.moveaxis(one, -1, 0)) for one in stored])
         self._frame_members = self.along.knots(by_rate.swapaxes(0, 1))
         exact = column(self.delay_at(self._along_fixed.samples))
         self._frame_fixed = self._along_fixed.knots(exact)
@@ -160,7 +156,7 @@ class Sheet:
 
     def scale_at(self, rate: Array) -> Array:
         """The amplitude of the true member that equals the stored one."""
-        return np.asarray(self._member_scale * (rate + self.rates.shift))
+        return np.asarray(self.member_scale * (rate + self.rates.shift))
 
     def fixed_at(self, delay: Array) -> Array:
         """The stored fixed column and its derivative, as (positions, 2, rank)."""
@@ -194,10 +190,30 @@ class Sheet:
             curves += (amplitude / (rate + self.rates.shift))[:, None] * member
         return np.asarray(curves.T)
 
+    def leverage(self, coefficients: Array) -> Array:
+        """The kernel's `leverage_of`, as (frames, curves)."""
+        delay = (coefficients[-1] - self.middle_delay) / self.delay_unit
+        share = coefficients[0, :, None] if self.has_fixed else self.known
+        fixed = self.fixed_at(delay)
+        columns = [self.has_fixed * fixed[:, VALUE]]
+        by_delay = share / self.fixed_scale * fixed[:, BY_DELAY]
+        for amplitude, rate in zip(coefficients[1:-1:2], coefficients[2:-1:2], strict=True):
+            member = self.member_at(self.rates.position(rate), delay)
+            searched = (amplitude > 0) & (rate > 0)
+            columns += [member[:, VALUE], searched[:, None] * member[:, BY_RATE]]
+            by_delay += (amplitude / self.scale_at(rate))[:, None] * member[:, BY_DELAY]
+        units: list[Array] = []
+        for column in (one.T for one in (*columns, by_delay)):
+            least = MIN_SINE_SQUARED * squares(column) + TINY
+            for earlier in units:
+                column -= dots(earlier, column) * earlier
+            units.append(column / np.sqrt(squares(column) + least))
+        return np.asarray(np.sum((self._basis @ np.array(units)) ** 2, axis=0))
+
     def tables(self) -> dict[str, ArrayLike]:
         """The members of `struct Sheet`."""
         return {
-            "member_knots": self._members.reshape(-1, self._basis.shape[1]),
+            "member_knots": self._members.reshape(-1, self.rank),
             "fixed_knots": self._fixed,
             "basis": self._basis,
             "root_weight": np.sqrt(self.weights),
@@ -206,9 +222,18 @@ class Sheet:
             "shift": self.rates.shift,
             "middle_delay": self.middle_delay,
             "delay_unit": self.delay_unit,
-            "member_scale": self._member_scale,
+            "member_scale": self.member_scale,
             "fixed_scale": self.fixed_scale,
             "known": self.known,
+        }
+
+    @property
+    def switches(self) -> dict[str, float]:
+        return {
+            "FIXED": self.has_fixed,
+            "DELAYED": self.has_delay,
+            "DELAY_LIMIT": DELAY_LIMIT,
+            "RATE_KNOTS": self._members.shape[1],
         }
 
     def _blend(self, knots: Array, position: Array, delay: Array) -> Array:
@@ -231,9 +256,9 @@ class Sheet:
             raise InputError(
                 "the input curve is zero or too plain, in the fitted frames, to fit with."
             )
-        self._member_scale = 1 / member_length
+        self.member_scale = 1 / member_length
         self.fixed_scale = 1 / (fixed_length or 1)
-        members, fixed = self._member_scale * members, self.fixed_scale * fixed
+        members, fixed = self.member_scale * members, self.fixed_scale * fixed
 
         rows = members.reshape(-1, len(root))
         if self.has_fixed or self.known:
@@ -243,52 +268,7 @@ class Sheet:
         # Column k: the squares that each unit row loses if only k directions are kept.
         lost = np.cumsum((rows @ directions)[:, ::-1] ** 2, axis=1)[:, ::-1]
         needed = int(np.count_nonzero(lost.max(axis=0) > _SPAN_ACCURACY**2))
-        rank = max(needed + -needed % _ROUND, _LEAST_RANK)
+        rank = self.rank = max(needed + -needed % _ROUND, _LEAST_RANK)
         kept = directions[:, :rank] * (root > 0)[:, None]
         self._basis = np.pad(kept, ((0, 0), (0, rank - kept.shape[1])))
         self._members, self._fixed = members @ self._basis, fixed @ self._basis
-
-
-class SheetSolver(Solver):
-    """curve = fixed * column + the sum of amplitude * member(rate), all at one delay.
-
-    The coefficients are `fixed` (0 if it is known), each member's amplitude and rate, and the delay.
-    """
-
-    twin_copies = 32  # each curve has its own sixteen rows of knots, and their blends
-
-    def __init__(self, sheet: Sheet, members: int, kinetic_unknowns: int) -> None:
-        self.sheet = sheet
-        self.weights = sheet.weights
-        self.unknowns = kinetic_unknowns + sheet.has_fixed + sheet.has_delay
-        self.require_freedom()
-        self.switches = {
-            "COEFFICIENTS": 2 + 2 * members,
-            "DIRECTIONS": self.unknowns,
-            "MEMBERS": members,
-            "FIXED": sheet.has_fixed,
-            "DELAYED": sheet.has_delay,
-            "DELAY_LIMIT": DELAY_LIMIT,
-            "RATE_KNOTS": _RATE_CELLS + 3,
-        }
-
-    def curves(self, coefficients: Array) -> Array:
-        return self.sheet.curves(coefficients)
-
-    def linearise_delay(
-        self, curves: Unit, position: Array, place: int, errors: Directions
-    ) -> None:
-        """The kernel's function of this name, for the direction at that place."""
-        errors.step[-1, place] = self.sheet.delay_unit / curves.length
-        beyond = (BEYOND_BOUND * curves.length) ** 2
-        errors.least[place] = np.where(np.abs(position) >= DELAY_LIMIT, beyond, 0)
-
-
-def separate_errors(columns: Array, errors: Directions) -> None:
-    """The kernel's function of this name, for columns of shape (directions, rank, curves)."""
-    for own, column in enumerate(columns):
-        for earlier in range(own):
-            part = dots(columns[earlier], column) * errors.gain[earlier]
-            column -= part * columns[earlier]
-            errors.step[:, own] -= part * errors.step[:, earlier]
-        errors.gain[own] = 1 / (squares(column) + _LEAST_SQUARES)

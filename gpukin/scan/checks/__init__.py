@@ -13,6 +13,7 @@ from gpukin.scan.checks.of_fields import FIELD_CHECKS
 from gpukin.scan.checks.of_gaps import GAP_CHECKS
 from gpukin.scan.checks.of_image_input import IMAGE_INPUT_CHECKS
 from gpukin.scan.checks.of_input import BLOOD_CHECKS
+from gpukin.scan.checks.of_suv import SUV_CHECKS
 from gpukin.scan.contents import Scan
 
 CHECKS = (
@@ -22,6 +23,7 @@ CHECKS = (
     *COLUMN_CHECKS,
     *IMAGE_INPUT_CHECKS,
     *BLOOD_CHECKS,
+    *SUV_CHECKS,
 )
 """In the order in which they run: a fault that would also fail later checks comes first."""
 CHECK_NAMES = tuple(dict.fromkeys(check.name for check in CHECKS))

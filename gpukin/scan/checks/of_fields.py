@@ -12,7 +12,9 @@ import numpy as np
 from gpukin.core.arrays import Array
 from gpukin.core.errors import InputError
 from gpukin.io.sidecar import HALF_LIVES
+from gpukin.io.units import is_suv
 from gpukin.models.model import Model
+from gpukin.models.suv import SUV
 from gpukin.models.suvr import SUVR
 from gpukin.scan.checks.check import Fault, ModelCheck, ScanCheck
 from gpukin.scan.checks.frame_order import starts_from_nothing
@@ -130,10 +132,11 @@ def _contradictions(scan: Scan, kind: type[Model]) -> Iterator[Fault]:
             yield from _about_correction(fields)
             yield from _about_half_life(fields)
             yield from _about_tracer_name(fields)
-        # A factor that is common to all frames matters only beside samples of blood.
+        # A factor that is common to all frames matters only beside samples of blood, or a dose.
         errors = [_scale_error(fields) for fields in runs]
-        has_samples = kind.needs_blood and scan.blood and scan.blood.rests_on_samples
-        sizes = [size for size, _ in errors] + ([0.0] if has_samples else [])
+        has_samples = kind.needs_blood and (not scan.blood or scan.blood.rests_on_samples)
+        has_dose = issubclass(kind, SUV) and not is_suv(scan.sidecar.units)
+        sizes = [size for size, _ in errors] + ([0.0] if has_samples or has_dose else [])
         if np.ptp(sizes) > _HARMLESS:
             _, evidence = max(errors, key=lambda error: abs(error[0]))
             remedy = "Set ImageDecayCorrectionTime to the time to which the scan is corrected."
