@@ -14,7 +14,7 @@ from scipy.ndimage import gaussian_filter
 
 from gpukin import InputError, LpNtPET
 from gpukin.core.arrays import Array
-from gpukin.release import RSD, Denoiser
+from gpukin.release import RSD, Detector
 from gpukin.release.group_statistics import one_sample, paired, two_samples
 from gpukin.simulate.phantom import Phantom
 
@@ -35,10 +35,7 @@ def null_maps() -> dict[str, Array]:
         for scan in range(SCANS):
             image, reference = phantom.scan(seed=100 * subject + scan)
             rsd = RSD(LpNtPET(phantom.frames, reference, task=(36, 46)))
-            curves = Denoiser(phantom.anatomy.voxel_size)(image)[mask]
-            fitted = rsd.joint(curves)
-            maps = rsd.residual_lp_ntpet(curves, fitted.baseline)
-            maps |= {"beta": fitted.beta, "F": rsd.model.fit(curves)["F"]}
+            maps = Detector(rsd, voxel_size=phantom.anatomy.voxel_size).measure(image, mask)
             for name, values in found.items():
                 values.append(maps[name])
     return {name: np.reshape(one, (len(NOISES), SCANS, -1)) for name, one in found.items()}

@@ -214,9 +214,7 @@ def _errors(tile: Tile, frames: int, components: Components, filtered: Filtered)
         to_host(one)[..., tile.own]
         for one in (filtered.error_scale, filtered.doubtful, filtered.amounts[0])
     )
-    error = np.sqrt(
-        scale**2 * float(values.sum()) + np.square(doubtful, dtype=np.float32).sum(axis=0)
-    )
+    error = np.sqrt(scale**2 * float(values.sum()) + np.square(doubtful).sum(axis=0))
     variance = np.zeros(frames)
     variance[components.frames] = components.noise**2 * np.exp(np.mean(np.log(values)))
     return CurveErrors(
@@ -225,7 +223,7 @@ def _errors(tile: Tile, frames: int, components: Components, filtered: Filtered)
         shared=shapes @ (vectors * np.sqrt(values)),
         scale=scale,
         shapes=shapes,
-        amounts=doubtful,
+        amounts=doubtful.astype(np.float16),
         relative=(error / np.maximum(amplitude, error)).astype(np.float16),
     )
 

@@ -86,7 +86,7 @@ class WienerFilter:
             removed += band.removed(values[: len(measured)], self._level)
             bands.append(band)
 
-        doubtful = xp.empty((len(measured), len(self._places)), np.float16)
+        doubtful = xp.empty((len(measured), len(self._places)), np.float32)
         restored = _ramp(self._spots(removed[:LEADING], _SPOT_WIDTH)[1], _LEADING_RAMP)
         restored = restored * removed[:LEADING]
         removed[:LEADING] -= restored

@@ -21,7 +21,7 @@ from gpukin.core.arrays import Array
 from gpukin.forward.curve import Curve
 from gpukin.forward.integrals import quadrature
 from gpukin.models.ntpet import LpNtPET
-from gpukin.release.shapes import Shapes
+from gpukin.release.release_shapes import Shapes
 
 RATES = np.geomspace(0.005, 0.2, 39)
 """The slow rates that are tried, per minute."""

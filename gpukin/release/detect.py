@@ -13,10 +13,10 @@ from gpukin.models.ntpet import LpNtPET
 from gpukin.release.ihypr import Denoiser
 from gpukin.release.joint_maps import POOLING, JointAnalysis
 from gpukin.release.motion import Motion
-from gpukin.release.pooling import Neighbourhood
 from gpukin.release.rsd import RSD
 from gpukin.release.significance import NullMaps, p_values
 from gpukin.release.striatum import plain_mask
+from gpukin.release.voxel_pooling import Neighbourhood
 
 JOINT = "rsd-joint"
 METHODS = {

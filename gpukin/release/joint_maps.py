@@ -12,8 +12,8 @@ from gpukin.models.mrtm import MRTM
 from gpukin.release.baseline_terms import MEAN_DEVIATIONS, Terms
 from gpukin.release.joint import FREE_DEPARTURES, JointFit, Level, joint_fit
 from gpukin.release.mask_noise import MaskNoise, colouring
-from gpukin.release.pooling import Neighbourhood
 from gpukin.release.significance import clearness
+from gpukin.release.voxel_pooling import Neighbourhood
 
 POOLING = 10.0
 """The FWHM, in mm, over which curves are averaged for detection. A nucleus is about this thick."""

@@ -15,8 +15,8 @@ from gpukin.models.mrtm import MRTM
 from gpukin.models.ntpet import IMRTM, LpNtPET
 from gpukin.release.baseline_terms import Terms
 from gpukin.release.joint_maps import JointAnalysis
-from gpukin.release.pooling import Neighbourhood
 from gpukin.release.striatum import k_means
+from gpukin.release.voxel_pooling import Neighbourhood
 from gpukin.solvers.means import means_task
 from gpukin.solvers.scaling import scaling_task
 from gpukin.solvers.sweep import Sweep

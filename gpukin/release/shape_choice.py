@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gpukin.core.arrays import Array
-from gpukin.release.shapes import Shapes
+from gpukin.release.release_shapes import Shapes
 
 # These three are natural logarithms of odds.
 _DOUBT = 3  # against any release. Without it, noise would pick shapes, and bias beta at rest
