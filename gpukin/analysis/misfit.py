@@ -64,15 +64,10 @@ def misfit_map(model: Model, voxels: Voxels, backend: str) -> Array:
     return np.asarray(values[0])
 
 
-def misfit_of_mean(model: Model, scan: Scan) -> float:
-    """The misfit of a scan's mean curve."""
-    curve = scan.mean[None]
-    return float(misfit(model, curve, model.fit(curve, "numpy"))[0])
-
-
 def describe_misfit(model: Model, scan: Scan) -> tuple[dict[str, Recorded], list[str]]:
     """The record of the mean curve's misfit, and a note if the model plainly does not fit it."""
-    percent = misfit_of_mean(model, scan)
+    curve = scan.mean[None]
+    percent = float(misfit(model, curve, model.fit(curve, "numpy"))[0])
     if np.isnan(percent):
         return {}, []
     note = (

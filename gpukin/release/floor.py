@@ -8,7 +8,7 @@ does only the latter.
 
 import numpy as np
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import Array, bounding_box
 
 _FAINT = 0.25  # of a typical voxel's size: fainter ones are mostly what warping spreads about
 _OFTEN = 0.02  # of the values are above twice their mean: with fewer, 0 is too far off to judge
@@ -68,9 +68,9 @@ def _is_lopsided(values: Array) -> bool:
 
 
 def _without_ringing(values: Array, mask: Array, voxel_size: Array) -> Array:
-    from scipy.ndimage import find_objects, gaussian_filter
+    from scipy.ndimage import gaussian_filter
 
-    inside = mask[find_objects(mask.astype(np.uint8))[0]]
+    inside = mask[bounding_box(mask)]
     widths = np.maximum(_RINGING_WIDTH / voxel_size, _LEAST_WIDTH)
     volume, smoothed = np.zeros(inside.shape, np.float32), []
     for one in values:

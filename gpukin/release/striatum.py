@@ -4,7 +4,7 @@ import warnings
 
 import numpy as np
 
-from gpukin.core.arrays import Array, refuse_masked, to_host
+from gpukin.core.arrays import Array, bounding_box, refuse_masked, to_host
 from gpukin.core.errors import InputError
 from gpukin.release.clusters import find_clusters
 
@@ -134,8 +134,7 @@ def box_around(mask: Array, margin: Array) -> tuple[slice, ...]:
     """
     refuse_masked(margin, "the margin")
     inside = plain_mask(mask)
-    index = np.argwhere(inside)
-    spare = np.ceil(margin).astype(int)
-    first = np.maximum(index.min(axis=0) - spare, 0)
-    last = np.minimum(index.max(axis=0) + spare + 1, inside.shape)
+    box, spare = bounding_box(inside), np.ceil(margin).astype(int)
+    first = np.maximum([edge.start for edge in box] - spare, 0)
+    last = np.minimum([edge.stop for edge in box] + spare, inside.shape)
     return tuple(map(slice, first.tolist(), last.tolist()))

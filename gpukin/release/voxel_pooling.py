@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import Array, bounding_box
 from gpukin.forward.filters import smooth
-from gpukin.release.striatum import box_around
 
 
 @dataclass(frozen=True)
@@ -29,7 +28,7 @@ class Neighbourhood:
 
     def pooled(self, values: Array, share: float = 1) -> Array:
         """Average values of (voxels,) or (voxels, frames), over this share of the widths."""
-        mask = self.mask[box_around(self.mask, np.zeros(3))]
+        mask = self.mask[bounding_box(self.mask)]
         volume = np.zeros(mask.shape)
 
         def total(column: Array) -> Array:

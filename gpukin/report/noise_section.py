@@ -4,7 +4,7 @@ import numpy as np
 
 from gpukin.analysis.filtering import FilteredImage
 from gpukin.analysis.fitting import FitFindings
-from gpukin.analysis.misfit import CUBE, POOR, misfit_map, misfit_of_mean
+from gpukin.analysis.misfit import CUBE, POOR, misfit_map
 from gpukin.core.arrays import Array, spans
 from gpukin.report import curve_plots as figures
 from gpukin.report.page import Picture, Section
@@ -48,9 +48,9 @@ def misfit_section(findings: FitFindings, slicer: Slicer, backend: str) -> Secti
     """A map of misfit, unless the model fits no curve, or too few frames to show one."""
     scan, model = findings.scan, findings.model
     assert scan.voxels
-    whole = misfit_of_mean(model, scan)
-    if np.isnan(whole):
+    if "misfit" not in findings.settings:
         return None
+    whole = findings.settings["misfit"].value
     values = misfit_map(model, scan.voxels, backend)
     text = (
         "Misfit is how far the model lies from the measured curve beyond noise, in percent of the "

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpukin.core.arrays import Array
+from gpukin.core.arrays import Array, bounding_box
 from gpukin.core.errors import InputError
 from gpukin.io.nifti import Image
 from gpukin.io.regridding import nearest_voxels
@@ -90,10 +90,10 @@ def _best_shift(
 def _points_about(head: Array) -> Array:
     """The indices (3, points) of a fixed sample of the voxels in a box about the head."""
     rng, points = np.random.default_rng(0), []
-    for axis, size in enumerate(head.shape):
-        filled = np.flatnonzero(head.any(axis=tuple({0, 1, 2} - {axis})))
-        margin = int(np.ceil(_MARGIN * np.ptp(filled)))
-        first, last = max(filled[0] - margin, 0), min(filled[-1] + margin, size - 1)
+    for edge, size in zip(bounding_box(head), head.shape, strict=True):
+        low, high = edge.start, edge.stop - 1
+        margin = int(np.ceil(_MARGIN * (high - low)))
+        first, last = max(low - margin, 0), min(high + margin, size - 1)
         points.append(rng.integers(first, last, _POINTS, endpoint=True))
     return np.array(points)
 
